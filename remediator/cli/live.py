@@ -13,12 +13,12 @@ from remediator.cluster.client import Client
 from remediator.cluster.lease import Lease
 from remediator.cluster.writer import Writer, check_permissions
 from remediator.listener import Listener
-from remediator.loop import Loop
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.notify import notifying
 from remediator.notify.settings import slack_settings
-from remediator.rounds import Assessment, Rounds
+from remediator.reconcile.loop import Loop
+from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
 from remediator.telemetry.event_sender import EventSender

@@ -103,7 +103,7 @@ def _from_cluster(
     # Imported late: the kubernetes library is slow to load, and --database does without it.
     from remediator.cluster.portforward import ask, find_remediators
 
-    client = Client.connect(kubeconfig, context)
+    client = Client(kubeconfig, context)
     absence = f"no remediator is running in the namespace {namespace}"
     try:
         endpoints = find_remediators(client, namespace)

@@ -16,7 +16,7 @@ from remediator.cluster.snapshot import load_snapshot
 from remediator.diagnose.checks import all_lookups
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
-from remediator.rounds import Assessment, Rounds
+from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
 from remediator.telemetry.logs import log_to_stderr

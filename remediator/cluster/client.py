@@ -64,10 +64,6 @@ class Client:
         self._token_lock = threading.Lock()
         self._clock = (datetime.now(UTC), time.monotonic())
 
-    @classmethod
-    def connect(cls, kubeconfig: str | None, context: str | None) -> "Client":
-        return cls(kubeconfig, context)
-
     @property
     def server(self) -> str:
         return urllib3.util.parse_url(self._configuration.host)._replace(auth=None).url

@@ -14,7 +14,7 @@ from remediator.model.policy import Policy
 from remediator.model.rail import Rail
 from remediator.model.view import Kind, View
 from remediator.notify import Delivery
-from remediator.rounds import Rounds
+from remediator.reconcile.rounds import Rounds
 from remediator.store.store import Store
 from remediator.telemetry.event_sender import EventSender
 from remediator.telemetry.events import Chronicler

@@ -10,20 +10,20 @@ from itertools import count
 import msgspec
 import pytest
 
-from remediator import outage
 from remediator.cluster import lease
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.listing import LISTED_TYPES, decode_item
 from remediator.cluster.updates import Changed
 from remediator.cluster.writer import Result
 from remediator.listener import Listener
-from remediator.loop import Loop
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.model.step import Outcome
 from remediator.model.view import Kind
+from remediator.reconcile import outage
+from remediator.reconcile.loop import Loop
+from remediator.reconcile.rounds import Rounds
 from remediator.remedy.attention import attention
-from remediator.rounds import Rounds
 from remediator.store import tables
 from remediator.store.migrate import VERSION_TABLE
 from remediator.store.store import Store

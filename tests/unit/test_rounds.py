@@ -11,7 +11,7 @@ from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Node
 from remediator.model.policy import Policy
 from remediator.model.view import View
-from remediator.rounds import Rounds
+from remediator.reconcile.rounds import Rounds
 from remediator.store.store import Store
 
 CROWD = [objects.node_name(number) for number in range(30)]

@@ -9,7 +9,7 @@ from remediator.cluster.listing import LISTED_TYPES
 from remediator.model.policy import Policy
 from remediator.model.rail import Rail
 from remediator.model.view import View
-from remediator.rounds import Rounds
+from remediator.reconcile.rounds import Rounds
 from remediator.store.store import Store
 from tests.unit import builders as make
 from tests.unit.builders import DAY, HOUR, MINUTE, NOW, dry_run, gpu, gpu_id, mig_id

@@ -6,7 +6,7 @@ from itertools import islice
 from exporter.report.schema import Report
 from remediator.model.history import Change, Machine, MachineHistory
 from remediator.model.inventory import compare
-from remediator.outage import Outage
+from remediator.reconcile.outage import Outage
 from remediator.store.store import Store
 
 Sighting = tuple[Machine, Report]

@@ -10,7 +10,6 @@ from remediator.diagnose.case import NodeCase, fresh_report, machine_of
 from remediator.diagnose.checks import Diagnosis, NodeDiagnosis, diagnose_cluster, diagnose_node
 from remediator.diagnose.fleet import Fleet
 from remediator.diagnose.reports import can_tell
-from remediator.inventories import Inventories
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding
 from remediator.model.orders import breaker_reset_at, breaker_tripped
@@ -18,7 +17,8 @@ from remediator.model.past import HORIZON, Past
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import Kind, View
-from remediator.outage import Outage
+from remediator.reconcile.inventories import Inventories
+from remediator.reconcile.outage import Outage
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
 from remediator.remedy.journal import Journal

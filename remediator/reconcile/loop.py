@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from remediator.agenda import CLUSTER, RECHECK_SECONDS, Agenda
 from remediator.cluster.client import Client
 from remediator.cluster.fetcher import Fetcher
 from remediator.cluster.listing import Collection, collections, require
@@ -19,16 +18,17 @@ from remediator.diagnose.checks import (
     fleet_lookups,
     lookups,
 )
-from remediator.dispatch import Dispatcher, Written
-from remediator.inbox import Inbox
 from remediator.listener import Health, Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
 from remediator.model.rail import Rail
 from remediator.model.step import Action, Outcome
 from remediator.model.view import Kind, View
+from remediator.reconcile.agenda import CLUSTER, RECHECK_SECONDS, Agenda
+from remediator.reconcile.dispatch import Dispatcher, Written
+from remediator.reconcile.inbox import Inbox
+from remediator.reconcile.rounds import Assessment, Plans, Rounds
 from remediator.remedy.plan import next_step
-from remediator.rounds import Assessment, Plans, Rounds
 
 # Lookups that findings rest on. The others bear only on evictions.
 _EVIDENCE = {Kind.EVENT, Kind.LOG}
