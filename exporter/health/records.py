@@ -42,7 +42,7 @@ class Trend(Struct):
 class Log(Struct, omit_defaults=True):
     """The kernel log's part of a slot, which is all that an NVSwitch has."""
 
-    sightings: dict[str, Sighting] = {}
+    sightings: dict[str, Sighting] = {}  # in the order of their last lines
     counts: dict[str, Count] = {}
 
 

@@ -40,7 +40,7 @@ class StateFolder:
             return Memory()
 
     def save(self, memory: Memory) -> None:
-        content = msgspec.json.encode(memory, order="deterministic")
+        content = msgspec.json.encode(memory)
         if not self._writing or (content == self._saved and self._memory.exists()):
             return
         try:

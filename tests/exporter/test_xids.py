@@ -130,6 +130,15 @@ def test_a_restart_keeps_the_fault_and_counts_nothing_twice(host, probes):
     assert probes.next().gpus == after
 
 
+def test_a_restart_keeps_the_order_of_xids(host, probes):
+    for number in (31, 13):
+        host.log_xid(A, number)
+    probes.next()
+    probes.restart()
+    probes.next()
+    assert probes.last.latest_xids[SLOT][0] == 13
+
+
 def test_a_fault_outlasts_a_failing_nvml_and_names_its_card(host, probes):
     host.log_xid(A, 119)
     host.set_nvml("TIMEOUT")
