@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +16,6 @@ _GPU_NAME = re.compile(
     r"|[0-9a-f]{4}:[0-9a-f]{4}"  # a model
     r"|gpu-[0-9a-f-]{36}|[0-9a-f]{16}"  # NVIDIA's UUID, AMD's unique id
 )
-_ACTIONS = ("none", "watch", "drain", "reset", "reboot", "service")
 _ActionName = Literal["none", "watch", "drain", "reset", "reboot", "service"]
 
 
@@ -45,7 +44,8 @@ def load(path: Path) -> Config:
     except OSError as error:
         raise BadConfig(f"cannot read {path}: {error.strerror}") from None
     except msgspec.ValidationError as error:
-        hint = f"; the actions are {', '.join(_ACTIONS)}" if "enum" in str(error) else ""
+        actions = ", ".join(get_args(_ActionName))
+        hint = f"; the actions are {actions}" if "enum" in str(error) else ""
         raise BadConfig(f"{path}: {error}{hint}") from None
     except (ValueError, RecursionError) as error:
         raise BadConfig(f"{path} is not TOML: {error}") from None

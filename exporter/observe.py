@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from exporter.assemble import kubelet, nvidia
-from exporter.assemble.card import Card
 from exporter.cluster import slices
 from exporter.cluster.lookout import ClusterView
 from exporter.cluster.slices import Published
@@ -19,6 +18,7 @@ from exporter.paths import HostPaths
 from exporter.report.device_ids import AMD, DRA_VENDORS, INTEL, NVIDIA, device_vendor
 from exporter.report.schema import ABSENT, Allocation, Gpu, Resource
 from exporter.sources import checkpoint, pci, podresources, tenants
+from exporter.sources.card import Card
 from exporter.sources.checkpoint import Grant
 from exporter.sources.drm.reader import Drm
 from exporter.sources.host.survey import Survey, Surveyor
@@ -70,10 +70,10 @@ class Observer:
         cluster: ClusterView,
         boot_id: str | None,
         log_sequence: int,
-        in_use: Callable[[str, bool], bool],
-        memory: object,
+        ever_offered: Callable[[str, bool], bool],
+        cleared_at: float,
     ) -> Observation:
-        """`in_use` remembers which slots were ever offered; `memory` changes with their faults."""
+        """`ever_offered` takes a slot, and whether a plugin offers it now."""
         at, root = datetime.now(UTC).replace(microsecond=0), self._paths.root
         # The kubelet first: an id that it learns during the probe must not look vanished.
         told = self._read_kubelet()
@@ -82,12 +82,12 @@ class Observer:
         published = take(slices.NAME, lambda: _no_slices(uses_dra))
         if uses_dra and cluster.slices:
             published = cluster.slices
-        bus = take(pci.NAME, lambda: self._read_bus(told, published.value, in_use))
+        bus = take(pci.NAME, lambda: self._read_bus(told, published.value, ever_offered))
 
         occasion = nvml.Occasion(
             maintenance=cluster.node.maintenance,
             in_use=any(held.pod and _vendor(held) == NVIDIA for held in told.allocations),
-            context=(boot_id, log_sequence, memory, told.resources, published.value),
+            context=(boot_id, log_sequence, cleared_at, told.resources, published.value),
         )
         driver = take(nvml.NAME, lambda: self._nvml.read(bus.value, occasion))
         cards, doubt = nvidia.inventory(bus.value, driver.value)
@@ -131,7 +131,7 @@ class Observer:
         self,
         told: _Kubelet,
         published: frozenset[Published] | None,
-        in_use: Callable[[str, bool], bool],
+        ever_offered: Callable[[str, bool], bool],
     ) -> list[Gpu]:
         ids = {device.id for resource in told.resources for device in resource.devices}
         ids |= {name for held in told.allocations for name in held.ids}
@@ -141,7 +141,7 @@ class Observer:
             if drm := self._drm.get(gpu.vendor):
                 gpu = drm.named(gpu)
             offered = not ids.isdisjoint((gpu.pci_address, *gpu.aliases))
-            if gpu.ignored == pci.INTEGRATED and in_use(gpu.pci_address, offered):
+            if gpu.ignored == pci.INTEGRATED and ever_offered(gpu.pci_address, offered):
                 gpu = msgspec.structs.replace(gpu, ignored=None)
             if self._config.ignores(gpu):
                 gpu = msgspec.structs.replace(gpu, ignored="config")

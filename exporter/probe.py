@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from exporter.assemble.card import Card
 from exporter.assemble.holdings import Holdings, locate
 from exporter.assemble.summary import summarise
 from exporter.cluster.lookout import ClusterView
@@ -24,6 +23,7 @@ from exporter.observe import MAX_GPUS, Observation, Observer
 from exporter.paths import HostPaths
 from exporter.report.schema import Reason, Report
 from exporter.sources import pci
+from exporter.sources.card import Card
 from exporter.sources.host import plugin_sockets
 from exporter.sources.nvidia_events import XID, Event
 from exporter.sources.reading import take
@@ -83,9 +83,9 @@ class Prober:
             sequence = self._keeper.begin_probe(boot_id)
             slots = self._keeper.ledger.memory.slots.values()
             cleared = max((slot.cleared_at for slot in slots), default=0)
-        return self.observer.observe(cluster, boot_id, sequence, self._in_use, cleared)
+        return self.observer.observe(cluster, boot_id, sequence, self._ever_offered, cleared)
 
-    def _in_use(self, address: str, offered_now: bool) -> bool:
+    def _ever_offered(self, address: str, offered_now: bool) -> bool:
         with self._lock:
             slot = self._keeper.ledger.slot(address)
             slot.offered |= offered_now

@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from exporter.assemble.card import Card
 from exporter.assemble.disagreements import disagreements
 from exporter.assemble.holdings import Located
 from exporter.cluster.node import Node
 from exporter.probe import Probe
 from exporter.report.schema import ABSENT, OK, Gpu
+from exporter.sources.card import Card
 from exporter.text import printable
 
 _Row = tuple[object, ...]

@@ -1,0 +1,1 @@
+"""What the sources say, lined up against each other."""

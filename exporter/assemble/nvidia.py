@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.assemble.card import Card
-from exporter.health.symptoms import nvlink_states
 from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import MIG_UNREADABLE, Gpu, Partition, Reason
+from exporter.sources.card import Card, nvlink_states
 from exporter.sources.nvml.answer import GPU_IS_LOST, MigInstance, NvmlDevice
-from exporter.sources.nvml.procfs import Slot
+from exporter.sources.nvml.procfs import ModuleSlot
 from exporter.sources.nvml.reader import NAME, DriverView
 
 SUSPENDED = Reason(code="suspended", message="it is asleep, and is not woken", needs="nothing")
-_NO_SLOT = Slot(uuid=None, model=None, minor=None, excluded=False, mig_instances=frozenset())
+_NO_SLOT = ModuleSlot(uuid=None, model=None, minor=None, excluded=False, mig_instances=frozenset())
 # Alone these can also mean that we lost access. With the card gone from the bus, they cannot.
 _VAGUE_ERRORS = ("Unknown", "GpuNotFound")
 
@@ -76,7 +75,7 @@ def _failures(
     return {address: NvmlDevice(index, error) for address, error in errors.items()}
 
 
-def _failed(row: Gpu, device: NvmlDevice, slot: Slot, error: str) -> Card:
+def _failed(row: Gpu, device: NvmlDevice, slot: ModuleSlot, error: str) -> Card:
     uuid = device.uuid or slot.uuid
     if error == GPU_IS_LOST:
         row = replace(row, uuid=uuid, model=slot.model, aliases=_aliases(device.index, slot.minor))
@@ -85,7 +84,7 @@ def _failed(row: Gpu, device: NvmlDevice, slot: Slot, error: str) -> Card:
     return Card(row, asked=True, errors={error}, remembered_uuid=uuid)
 
 
-def _described(row: Gpu, device: NvmlDevice, slot: Slot, driver: DriverView) -> Card:
+def _described(row: Gpu, device: NvmlDevice, slot: ModuleSlot, driver: DriverView) -> Card:
     minor = slot.minor if device.minor is None else device.minor
     links = nvlink_states(device.values)
     row = replace(
@@ -114,7 +113,7 @@ def _described(row: Gpu, device: NvmlDevice, slot: Slot, driver: DriverView) -> 
     )
 
 
-def _with_partitions(row: Gpu, device: NvmlDevice, slot: Slot, minor: int | None) -> Gpu:
+def _with_partitions(row: Gpu, device: NvmlDevice, slot: ModuleSlot, minor: int | None) -> Gpu:
     if device.mig_enabled is False:
         return row
     instances = device.mig_instances

@@ -1,11 +1,12 @@
 """Which faults stand: how they begin, are confirmed, and end."""
 
-from exporter.assemble.card import Card
 from exporter.health import symptoms
 from exporter.health.actions import Action, recovery
 from exporter.health.records import Clearance, Condition, Count, Log, Memory, Sighting, Slot
-from exporter.health.symptoms import LOST, READINGS_TO_END, RECOVERY_ACTION, RESET_REQUIRED
+from exporter.health.symptoms import READINGS_TO_END, RECOVERY_ACTION, RESET_REQUIRED
 from exporter.health.xids import MEMORY_XIDS, XidTable
+from exporter.report.schema import FAILED, LOST
+from exporter.sources.card import Card
 from exporter.sources.nvidia_events import (
     FELL_OFF,
     INIT_FAILED,
@@ -182,7 +183,7 @@ def _drop_recovery_xids(slot: Slot, sequence: int) -> None:
 
 def _confirms(event: Event, slot: Slot, card: Card) -> bool:
     demands = (slot.conditions.get(code) for code in (LOST, RECOVERY_ACTION, RESET_REQUIRED))
-    if any(demand and demand.action.health == Action.RESET.health for demand in demands):
+    if any(demand and demand.action.health == FAILED for demand in demands):
         return True
     if event.number in MEMORY_XIDS:  # a reset would have zeroed this count
         return bool(card.values.get("ecc_errors_total:uncorrected"))

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from exporter.health.actions import Action, recovery
 from exporter.health.records import Slot, Trend
+from exporter.report.schema import LOST
+from exporter.sources.card import nvlink_states
 from exporter.sources.reading import Values
 
-LOST = "lost"
 RECOVERY_ACTION = "recovery-action"
 RESET_REQUIRED = "reset-required"
 
@@ -123,11 +124,6 @@ def _pcie(values: Values, slot: Slot) -> Symptoms:
     busy = values.get("utilization_ratio:gpu") if state is None else state <= _SLOWEST_WORKING_STATE
     message = f"its PCIe link is x{width}, and was x{slot.widest_link}"
     return {"pcie-narrowed": Symptom(Action.INSPECT, message, 2)} if busy else {}
-
-
-def nvlink_states(values: Values) -> dict[int, bool]:
-    prefix = "nvlink_up:"
-    return {int(k.removeprefix(prefix)): bool(v) for k, v in values.items() if k.startswith(prefix)}
 
 
 def _nvlinks(values: Values, slot: Slot, mig_enabled: bool) -> Symptoms:

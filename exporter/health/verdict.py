@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from exporter.assemble.card import Card
 from exporter.health.actions import Action
 from exporter.health.ledger import Ledger
 from exporter.health.records import Sighting, Slot
-from exporter.health.symptoms import ALARM_SECONDS, LOST
+from exporter.health.symptoms import ALARM_SECONDS
 from exporter.report.device_ids import NVIDIA
-from exporter.report.schema import DEGRADED, FAILED, HEALTHY, UNKNOWN, Gpu, Reason
+from exporter.report.schema import DEGRADED, FAILED, HEALTHY, LOST, UNKNOWN, Gpu, Reason
+from exporter.sources.card import Card
 from exporter.sources.nvidia_events import SXID, XID
 
 _Finding = tuple[Action, Reason]

@@ -20,7 +20,7 @@ def _gpu(meaning: str, labels: str = "", sources: str = "nvml") -> Spec:
     return Spec(meaning, (*GPU, *labels.split()), sources)
 
 
-_ALL, _AMD, _INTEL = "nvml amdgpu intel", "nvml amdgpu", "nvml intel"
+_ALL, _NO_INTEL, _NO_AMD = "nvml amdgpu intel", "nvml amdgpu", "nvml intel"
 
 SECTIONS = {
     "The exporter": {
@@ -62,34 +62,36 @@ SECTIONS = {
         ),
     },
     "Load": {
-        "gpu_utilization_ratio": _gpu("Share of time that an engine was busy.", "engine", _AMD),
+        "gpu_utilization_ratio": _gpu(
+            "Share of time that an engine was busy.", "engine", _NO_INTEL
+        ),
         "gpu_activity_ratio": _gpu("Activity of a unit over 0.1 s, from Hopper on.", "unit"),
         "gpu_pcie_bytes_per_second": _gpu("PCIe traffic over 0.1 s, from Hopper on.", "direction"),
-        "gpu_memory_total_bytes": _gpu("Its memory.", "", _AMD),
-        "gpu_memory_used_bytes": _gpu("Memory in use.", "", _AMD),
-        "gpu_memory_free_bytes": _gpu("Free memory.", "", _AMD),
+        "gpu_memory_total_bytes": _gpu("Its memory.", "", _NO_INTEL),
+        "gpu_memory_used_bytes": _gpu("Memory in use.", "", _NO_INTEL),
+        "gpu_memory_free_bytes": _gpu("Free memory.", "", _NO_INTEL),
         "gpu_memory_reserved_bytes": _gpu("Memory kept by the driver. Old ones count it as used."),
     },
     "Heat, power and clocks": {
         "gpu_temperature_celsius": _gpu("Temperature at a sensor.", "sensor", _ALL),
         "gpu_temperature_threshold_celsius": _gpu("A sensor's limit.", "sensor threshold", _ALL),
-        "gpu_fan_speed_ratio": _gpu("The speed that its fan is set to.", "", _AMD),
-        "gpu_power_watts": _gpu("Power drawn.", "", _AMD),
+        "gpu_fan_speed_ratio": _gpu("The speed that its fan is set to.", "", _NO_INTEL),
+        "gpu_power_watts": _gpu("Power drawn.", "", _NO_INTEL),
         "gpu_power_limit_watts": _gpu("The power limit in force.", "", _ALL),
-        "gpu_energy_joules_total": _gpu("Energy used since the driver was loaded.", "", _INTEL),
+        "gpu_energy_joules_total": _gpu("Energy used since the driver was loaded.", "", _NO_AMD),
         "gpu_clock_hertz": _gpu("A clock's rate.", "clock", _ALL),
-        "gpu_clock_max_hertz": _gpu("A clock's highest rate.", "clock", _INTEL),
+        "gpu_clock_max_hertz": _gpu("A clock's highest rate.", "clock", _NO_AMD),
         "gpu_performance_state": _gpu("Its P-state, from 0, the fastest, to 15."),
-        "gpu_throttled": _gpu("1 while this reason holds its clocks down.", "reason", _INTEL),
+        "gpu_throttled": _gpu("1 while this reason holds its clocks down.", "reason", _NO_AMD),
     },
     "Memory errors": {
         "gpu_ecc_enabled": _gpu("1 if ECC is on."),
-        "gpu_ecc_errors_total": _gpu("ECC errors since the driver was loaded.", "type", _AMD),
+        "gpu_ecc_errors_total": _gpu("ECC errors since the driver was loaded.", "type", _NO_INTEL),
         "gpu_ecc_lifetime_errors_total": _gpu("ECC errors in the card's life.", "type"),
         "gpu_remapped_rows_total": _gpu("Memory rows remapped.", "cause"),
         "gpu_remap_pending": _gpu("1 if a remap waits for a reset."),
         "gpu_remap_failed": _gpu("1 if a remap has ever failed."),
-        "gpu_retired_pages_total": _gpu("Memory pages retired.", "cause", _AMD),
+        "gpu_retired_pages_total": _gpu("Memory pages retired.", "cause", _NO_INTEL),
         "gpu_retirement_pending": _gpu("1 if a page's retirement waits for a reset."),
         "gpu_retirement_failed": _gpu("1 if a bad page could not be retired.", "", "amdgpu"),
         "gpu_sram_threshold_exceeded": _gpu("1 if its SRAM errors have passed NVIDIA's limit."),
@@ -99,7 +101,7 @@ SECTIONS = {
         "gpu_pcie_link_max_width": _gpu("The most PCIe lanes that it can use.", "", _ALL),
         "gpu_pcie_link_generation": _gpu("The PCIe generation in use. It falls at idle.", "", _ALL),
         "gpu_pcie_link_max_generation": _gpu("Its highest PCIe generation.", "", _ALL),
-        "gpu_pcie_replays_total": _gpu("PCIe packets sent again.", "", _AMD),
+        "gpu_pcie_replays_total": _gpu("PCIe packets sent again.", "", _NO_INTEL),
         "gpu_nvlink_up": _gpu("1 if an NVLink is up.", "link"),
         "gpu_nvlink_errors_total": _gpu("Errors on all its NVLinks.", "kind"),
         "gpu_fabric_state": _gpu("Joining the fabric: 1 not started, 2 under way, 3 done."),
@@ -107,7 +109,9 @@ SECTIONS = {
         "gpu_fabric_health": _gpu("Its fabric: 1 healthy, 2 unhealthy, 3 of limited capacity."),
     },
     "Partitions": {
-        "gpu_partition_info": _gpu("A MIG instance or AMD partition.", "partition profile", _AMD),
+        "gpu_partition_info": _gpu(
+            "A MIG instance or AMD partition.", "partition profile", _NO_INTEL
+        ),
         "partition_memory_total_bytes": _gpu("A MIG instance's memory.", "partition"),
         "partition_memory_used_bytes": _gpu("Its memory in use.", "partition"),
         "partition_activity_ratio": _gpu("Activity of a unit in it.", "partition unit"),

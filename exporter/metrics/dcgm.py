@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from prometheus_client.core import Metric
 
-from exporter.assemble.card import Card
 from exporter.assemble.nvidia import profile
 from exporter.probe import Probe
 from exporter.report.device_ids import NVIDIA, is_mig
+from exporter.sources.card import Card
 from exporter.sources.reading import Values
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from exporter.assemble.card import Card
 from exporter.metrics.catalogue import METRICS
 from exporter.probe import Probe
 from exporter.report.device_ids import Presence
 from exporter.report.schema import ABSENT, DEGRADED, FAILED, HEALTHY, OK, UNKNOWN
+from exporter.sources.card import Card
 from exporter.sources.nvidia_events import SXID
 
 Sample = tuple[str, tuple[str | None, ...], float]  # a name, its labels' values, a number

@@ -22,6 +22,7 @@ HEALTHY = "healthy"
 DEGRADED = "degraded"
 FAILED = "failed"
 
+LOST = "lost"
 MIG_UNREADABLE = "mig-unreadable"
 
 Timestamp = Annotated[datetime, Meta(tz=True)]
@@ -74,7 +75,7 @@ class Gpu(Part, frozen=True, kw_only=True):
 
     @property
     def lost(self) -> bool:
-        return any(reason.code == "lost" for reason in self.reasons)
+        return any(reason.code == LOST for reason in self.reasons)
 
     @property
     def set_aside(self) -> bool:

@@ -8,15 +8,16 @@ from exporter.report.schema import Gpu
 from exporter.sources.reading import Unreadable
 from exporter.sources.small_files import head
 
-_HEAD_BYTES = 64
 NAME = "pci"
 BUS = "sys/bus/pci/devices"
 INTEGRATED, SR_IOV = "integrated", "sr-iov"
 
+_HEAD_BYTES = 64
 _VENDORS = {0x10DE: NVIDIA, 0x1002: AMD, 0x8086: INTEL}
 # VGA, 3D, other display, accelerator. These vendors also make bridges, audio and USB functions.
 _DISPLAYS = {0x0300, 0x0302, 0x0380}
-_CLASSES = {NVIDIA: {*_DISPLAYS, 0x1200}, AMD: {*_DISPLAYS, 0x1200}, INTEL: _DISPLAYS}
+_ALL_CLASSES = {*_DISPLAYS, 0x1200}
+_CLASSES = {NVIDIA: _ALL_CLASSES, AMD: _ALL_CLASSES, INTEL: _DISPLAYS}
 _SERVER_CONSOLES = {"1002:515e", "1002:4752", "1002:5159"}  # ES1000, Rage XL, Radeon 7000
 _OTHER_BRIDGE = 0x0680
 _FIRST_NVSWITCH = 0x1AC0  # older bridges of this class are nForce chipsets
@@ -56,7 +57,7 @@ def is_suspended(root: Path, address: str) -> bool:
 
 
 def _describe(folder: str) -> Gpu | None:
-    if (kind := _number(f"{folder}/class") >> 8) not in _CLASSES[AMD]:
+    if (kind := _number(f"{folder}/class") >> 8) not in _ALL_CLASSES:
         return None
     if (vendor := _VENDORS.get(code := _number(f"{folder}/vendor"))) is None:
         return None
@@ -73,11 +74,11 @@ def _describe(folder: str) -> Gpu | None:
         vendor=vendor,
         seen_by=(NAME,),
         kernel_driver=driver,
-        ignored=_set_aside(device, vendor, driver),
+        ignored=_why_ignored(device, vendor, driver),
     )
 
 
-def _set_aside(device: Path, vendor: str, driver: str | None) -> str | None:
+def _why_ignored(device: Path, vendor: str, driver: str | None) -> str | None:
     if _text(f"{device}/sriov_numvfs") not in ("", "0"):
         return SR_IOV
     if vendor == INTEL and device.name.startswith("0000:00:02."):

@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from exporter.assemble.card import Card
 from exporter.paths import resolve_in
 from exporter.report.schema import Allocation
+from exporter.sources.card import Card
 
 # systemd's cgroup driver writes the UID's hyphens as underscores. A static pod's has none.
 _POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})")

@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from exporter.assemble.card import Card
 from exporter.child import Child, ChildFailed
 from exporter.report.device_ids import AMD, DRIVER_SOURCE, INTEL
 from exporter.report.schema import ABSENT, UNKNOWN, Gpu, Partition
 from exporter.sources import pci
+from exporter.sources.card import Card
 from exporter.sources.drm import names
 from exporter.sources.drm.sysfs import text
 from exporter.sources.reading import Unreadable, Values

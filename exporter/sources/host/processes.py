@@ -12,7 +12,6 @@ from exporter.sources.host.files import HostFiles
 from exporter.sources.reading import Unreadable
 from exporter.sources.small_files import head
 
-_HEAD_BYTES = 8192
 NAME = "processes"
 
 # As the kernel names them: cut to 15 characters.
@@ -25,6 +24,7 @@ _WANTED = {*_KUBELETS, *_PLUGINS, _KERNEL, FABRIC_MANAGER, "containerd", "crio",
 
 _RESCAN_SECONDS = 300
 _BOOT_JITTER_SECONDS = 2
+_HEAD_BYTES = 8192
 _MAX_STAT_BYTES = 4 * 1024 * 1024
 _POD_CGROUP = re.compile(r"kubepods|pod[0-9a-f_-]{32}")
 GONE = (FileNotFoundError, ProcessLookupError)
@@ -69,9 +69,8 @@ class Processes:
     @property
     def kubelet(self) -> Process | None:
         for process in self.daemons(*_KUBELETS):
-            if process.name != "k3s" or {"server", "agent"} & {
-                *" ".join(process.arguments).split()
-            }:
+            words = " ".join(process.arguments).split()  # k3s rewrites them as one
+            if process.name != "k3s" or "server" in words or "agent" in words:
                 return process
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml as nv
 
-from exporter.sources.nvml.calls import Card
+from exporter.sources.nvml.calls import OpenCard
 
 _WINDOW_SECONDS = 0.11  # NVML refreshes its counters every 0.1 s
 _PERCENT, _MIB = (1, 100), (1 << 20, 1)
@@ -24,7 +24,7 @@ _METRICS = {
 }
 
 
-def is_supported(card: Card) -> bool:
+def is_supported(card: OpenCard) -> bool:
     support = card.ask(nv.nvmlGpmQueryDeviceSupport)
     return bool(support and support.isSupportedDevice)
 
@@ -33,10 +33,10 @@ class Sampler:
     """All first samples are taken before any second one, so that the GPUs share one wait."""
 
     def __init__(self) -> None:
-        self._begun: list[tuple[Card, int | None, Card, Any]] = []
+        self._begun: list[tuple[OpenCard, int | None, OpenCard, Any]] = []
         self._ready_at = 0.0
 
-    def begin(self, gpu: Card, instance: int | None, target: Card) -> None:
+    def begin(self, gpu: OpenCard, instance: int | None, target: OpenCard) -> None:
         with suppress(nv.NVMLError):
             self._begun.append((gpu, instance, target, _sample(gpu, instance)))
             self._ready_at = time.monotonic() + _WINDOW_SECONDS
@@ -48,7 +48,7 @@ class Sampler:
                 _compare(first, _sample(gpu, instance), target)
 
 
-def _sample(gpu: Card, instance: int | None) -> Any:
+def _sample(gpu: OpenCard, instance: int | None) -> Any:
     """Never freed: the process is about to end."""
     buffer = nv.nvmlGpmSampleAlloc()
     if instance is None:
@@ -56,7 +56,7 @@ def _sample(gpu: Card, instance: int | None) -> Any:
     return nv.nvmlGpmMigSampleGet(gpu.handle, instance, buffer)
 
 
-def _compare(first: Any, second: Any, target: Card) -> None:
+def _compare(first: Any, second: Any, target: OpenCard) -> None:
     request = nv.c_nvmlGpmMetricsGet_t()
     request.version = nv.NVML_GPM_METRICS_GET_VERSION
     request.numMetrics, request.sample1, request.sample2 = len(_METRICS), first, second

@@ -26,7 +26,7 @@ _UNION_MEMBERS = {
 _NOT_AVAILABLE = (2**32 - 1, 2**64 - 1)
 
 
-class Card:
+class OpenCard:
     """One handle, and the values read from it so far."""
 
     def __init__(self, handle: Handle) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import pynvml as nv
 
 from exporter.sources.nvml import activity, links, telemetry
-from exporter.sources.nvml.calls import Card, error_name, pci_address
+from exporter.sources.nvml.calls import OpenCard, error_name, pci_address
 
 Record = dict[str, Any]
 
@@ -65,7 +65,7 @@ class _Session:
         self._sampler.finish()
         silent = set(slots) - {device.get("pci_address") for device in devices}
         return {
-            "driver_version": Card(None).ask(lambda _: nv.nvmlSystemGetDriverVersion()),
+            "driver_version": OpenCard(None).ask(lambda _: nv.nvmlSystemGetDriverVersion()),
             "devices": devices,
             "slot_errors": {slot: error for slot in silent if (error := _slot_error(slot))},
         }
@@ -74,9 +74,9 @@ class _Session:
         device: Record = {"index" if isinstance(place, int) else "pci_address": place}
         try:
             if isinstance(place, int):
-                card = Card(nv.nvmlDeviceGetHandleByIndex(place))
+                card = OpenCard(nv.nvmlDeviceGetHandleByIndex(place))
             else:
-                card = Card(nv.nvmlDeviceGetHandleByPciBusId(place))
+                card = OpenCard(nv.nvmlDeviceGetHandleByPciBusId(place))
                 device["index"] = card.ask(nv.nvmlDeviceGetIndex)
             _identify(card, device)
             instances = _read_mig(card, device)
@@ -85,7 +85,9 @@ class _Session:
             device["error"] = error_name(error)
         return device
 
-    def _measure(self, card: Card, instances: list[tuple[int, Card]], device: Record) -> None:
+    def _measure(
+        self, card: OpenCard, instances: list[tuple[int, OpenCard]], device: Record
+    ) -> None:
         if self._request["activity"] and activity.is_supported(card):
             for instance, target in instances if device.get("mig_enabled") else [(None, card)]:
                 self._sampler.begin(card, instance, target)
@@ -104,7 +106,7 @@ def _slot_error(address: str) -> str | None:
     return None
 
 
-def _identify(card: Card, device: Record) -> None:
+def _identify(card: OpenCard, device: Record) -> None:
     if pci := card.ask(nv.nvmlDeviceGetPciInfo):
         device["pci_address"] = pci_address(pci)
     device["uuid"] = nv.nvmlDeviceGetUUID(card.handle)
@@ -113,7 +115,7 @@ def _identify(card: Card, device: Record) -> None:
     device["minor"] = card.ask(nv.nvmlDeviceGetMinorNumber)
 
 
-def _read_mig(card: Card, device: Record) -> list[tuple[int, Card]]:
+def _read_mig(card: OpenCard, device: Record) -> list[tuple[int, OpenCard]]:
     """Returns each instance with the id of its GPU instance."""
     try:
         current, _pending = nv.nvmlDeviceGetMigMode(card.handle)
@@ -133,9 +135,9 @@ def _read_mig(card: Card, device: Record) -> list[tuple[int, Card]]:
     return []
 
 
-def _mig_instance(parent: Card, index: int) -> tuple[Record, Card] | None:
+def _mig_instance(parent: OpenCard, index: int) -> tuple[Record, OpenCard] | None:
     try:
-        instance = Card(nv.nvmlDeviceGetMigDeviceHandleByIndex(parent.handle, index))
+        instance = OpenCard(nv.nvmlDeviceGetMigDeviceHandleByIndex(parent.handle, index))
     except nv.NVMLError_NotFound:
         return None
     telemetry.read_memory(instance)
@@ -150,7 +152,7 @@ def _mig_instance(parent: Card, index: int) -> tuple[Record, Card] | None:
     return record, instance
 
 
-def _processes(card: Card) -> list[Record]:
+def _processes(card: OpenCard) -> list[Record]:
     """One that both computes and draws is in two lists, with all its memory in each."""
     found = {
         (process.pid, process.gpuInstanceId, process.computeInstanceId): process.usedGpuMemory

@@ -4,7 +4,7 @@ from ctypes import byref
 
 import pynvml as nv
 
-from exporter.sources.nvml.calls import Card, pci_address
+from exporter.sources.nvml.calls import OpenCard, pci_address
 
 # Each kind's field up to Hopper, its field from Blackwell on, and its counter on old drivers.
 _ERRORS = {
@@ -23,7 +23,7 @@ _ERRORS = {
 _LINK_COUNT = (nv.NVML_FI_DEV_NVLINK_LINK_COUNT, 0)
 
 
-def read(card: Card) -> list[int]:
+def read(card: OpenCard) -> list[int]:
     """Returns the links that are up."""
     count = min(int(card.fields([_LINK_COUNT]).get(_LINK_COUNT, 0)), nv.NVML_NVLINK_MAX_LINKS)
     states = {link: card.ask(nv.nvmlDeviceGetNvLinkState, link) for link in range(count)}
@@ -41,7 +41,7 @@ def read(card: Card) -> list[int]:
 
 
 def _errors(
-    card: Card, links: list[int], fields: tuple[int | None, ...], counter: int
+    card: OpenCard, links: list[int], fields: tuple[int | None, ...], counter: int
 ) -> dict[int, float]:
     """By link."""
     for field in filter(None, fields):
@@ -51,7 +51,7 @@ def _errors(
     return {link: count for link, count in answers.items() if count is not None}
 
 
-def _fabric(card: Card) -> None:
+def _fabric(card: OpenCard) -> None:
     versions = (
         (nv.nvmlDeviceGetGpuFabricInfoV, nv.c_nvmlGpuFabricInfo_v3_t()),
         (nv.nvmlDeviceGetGpuFabricInfo, nv.c_nvmlGpuFabricInfo_t()),
@@ -65,7 +65,7 @@ def _fabric(card: Card) -> None:
         card.keep("fabric_health", getattr(info, "healthSummary", None) or None)
 
 
-def switch_ports(card: Card, links: list[int]) -> list[tuple[str, int]]:
+def switch_ports(card: OpenCard, links: list[int]) -> list[tuple[str, int]]:
     if not links:
         return []
     ports = card.fields([(nv.NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, link) for link in links])

@@ -9,7 +9,7 @@ _FOLDER = "proc/driver/nvidia"
 
 
 @dataclass(frozen=True)
-class Slot:
+class ModuleSlot:
     uuid: str | None
     model: str | None
     minor: int | None
@@ -34,7 +34,7 @@ def addresses(root: Path) -> set[str]:
     return {path.name for path in (root / _FOLDER).glob("gpus/*")}
 
 
-def read(root: Path, leaving_out: frozenset[str]) -> dict[str, Slot]:
+def read(root: Path, leaving_out: frozenset[str]) -> dict[str, ModuleSlot]:
     """By PCI address."""
     folder = root / _FOLDER
     return {
@@ -44,13 +44,13 @@ def read(root: Path, leaving_out: frozenset[str]) -> dict[str, Slot]:
     }
 
 
-def _slot(folder: Path, information: str) -> Slot:
+def _slot(folder: Path, information: str) -> ModuleSlot:
     pairs = (line.partition(":") for line in information.splitlines())
     facts = {key.strip(): value.strip() for key, _, value in pairs}
     uuid, minor = facts.get("GPU UUID", ""), facts.get("Device Minor", "")
     number = int(minor) if minor.isdecimal() else None
     instances = folder.glob(f"capabilities/gpu{number}/mig/gi*/ci*")
-    return Slot(
+    return ModuleSlot(
         uuid=uuid if is_nvidia_uuid(uuid) else None,
         model=facts.get("Model") or None,
         minor=number,

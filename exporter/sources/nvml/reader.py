@@ -24,7 +24,7 @@ _SWITCH_PORTS_SECONDS = 600
 @dataclass(frozen=True)
 class DriverView:
     answer: NvmlAnswer
-    slots: dict[str, procfs.Slot]
+    slots: dict[str, procfs.ModuleSlot]
     # By PCI address. The answer holds the last reading of these two, if there was one.
     idle: frozenset[str] = frozenset()
     suspended: frozenset[str] = frozenset()
@@ -113,7 +113,7 @@ class Nvml:
     def _with_resting(
         self,
         answer: NvmlAnswer,
-        slots: dict[str, procfs.Slot],
+        slots: dict[str, procfs.ModuleSlot],
         idle: frozenset[str],
         suspended: frozenset[str],
     ) -> DriverView:

@@ -4,7 +4,7 @@ from ctypes import byref
 
 import pynvml as nv
 
-from exporter.sources.nvml.calls import Card
+from exporter.sources.nvml.calls import OpenCard
 
 _MEGA = 1_000_000
 _CLOCKS = {
@@ -49,7 +49,7 @@ _MEMORY_TEMPERATURE = (nv.NVML_FI_DEV_MEMORY_TEMP, 0)
 _RECOVERY_ACTION = (nv.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, 0)
 
 
-def read(card: Card) -> None:
+def read(card: OpenCard) -> None:
     for key, call in _PLAIN.items():
         card.keep(key, card.ask(call))
     fields = card.fields([_MEMORY_TEMPERATURE, _RECOVERY_ACTION])
@@ -60,7 +60,7 @@ def read(card: Card) -> None:
         part(card)
 
 
-def read_memory(card: Card) -> None:
+def read_memory(card: OpenCard) -> None:
     if memory := card.ask(nv.nvmlDeviceGetMemoryInfo, nv.nvmlMemory_v2):
         card.keep("memory_reserved_bytes", memory.reserved)
     if memory := memory or card.ask(nv.nvmlDeviceGetMemoryInfo):
@@ -69,7 +69,7 @@ def read_memory(card: Card) -> None:
         card.keep("memory_free_bytes", memory.free)
 
 
-def _load(card: Card) -> None:
+def _load(card: OpenCard) -> None:
     if rates := card.ask(nv.nvmlDeviceGetUtilizationRates):
         card.keep("utilization_ratio:gpu", rates.gpu, over=100)
         card.keep("utilization_ratio:memory", rates.memory, over=100)
@@ -81,7 +81,7 @@ def _load(card: Card) -> None:
         card.keep("performance_state", state)
 
 
-def _heat_and_power(card: Card) -> None:
+def _heat_and_power(card: OpenCard) -> None:
     thermometers = (nv.nvmlDeviceGetTemperatureV, nv.nvmlDeviceGetTemperature)
     card.keep("temperature_celsius:gpu", card.first(thermometers, nv.NVML_TEMPERATURE_GPU))
     for name, threshold in _THRESHOLDS.items():
@@ -93,7 +93,7 @@ def _heat_and_power(card: Card) -> None:
     card.keep("energy_joules_total", card.ask(nv.nvmlDeviceGetTotalEnergyConsumption), over=1000)
 
 
-def _clocks(card: Card) -> None:
+def _clocks(card: OpenCard) -> None:
     for name, clock in _CLOCKS.items():
         card.keep(f"clock_hertz:{name}", card.ask(nv.nvmlDeviceGetClockInfo, clock), _MEGA)
         card.keep(f"clock_max_hertz:{name}", card.ask(nv.nvmlDeviceGetMaxClockInfo, clock), _MEGA)
@@ -113,7 +113,7 @@ def _clocks(card: Card) -> None:
             card.keep(f"throttled:{name}", bool(active & bit))
 
 
-def _memory_errors(card: Card) -> None:
+def _memory_errors(card: OpenCard) -> None:
     if mode := card.ask(nv.nvmlDeviceGetEccMode):
         card.keep("ecc_enabled", mode[0])
     for name, kind in _ECC_TYPES.items():
@@ -135,7 +135,7 @@ def _memory_errors(card: Card) -> None:
         card.keep("sram_threshold_exceeded", bool(sram.bThresholdExceeded))
 
 
-def _licence(card: Card) -> None:
+def _licence(card: OpenCard) -> None:
     licences = card.ask(nv.nvmlDeviceGetGridLicensableFeatures)
     if licences and licences.isGridLicenseSupported:
         features = licences.gridLicensableFeatures[: licences.licensableFeaturesCount]

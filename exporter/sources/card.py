@@ -21,3 +21,8 @@ class Card:
     instances: list[MigInstance] = field(default_factory=list)
     processes: list[GpuProcess] = field(default_factory=list)
     switch_ports: list[tuple[str, int]] = field(default_factory=list)
+
+
+def nvlink_states(values: Values) -> dict[int, bool]:
+    prefix = "nvlink_up:"
+    return {int(k.removeprefix(prefix)): bool(v) for k, v in values.items() if k.startswith(prefix)}
