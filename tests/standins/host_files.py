@@ -41,6 +41,21 @@ def containerd_config(version=2, default=None, nvidia=False, imports=None, cdi=N
     return "\n".join(lines) + "\n"
 
 
+WITH_NVIDIA = containerd_config(2, "nvidia", nvidia=True)
+DOCKER_NVIDIA = {"runtimes": {"nvidia": {"args": [], "path": "nvidia-container-runtime"}}}
+CRIO_CRUN = """[crio.runtime]
+default_runtime = "crun"
+[crio.runtime.runtimes.crun]
+runtime_path = "/usr/libexec/crio/crun"
+"""
+CRIO_NVIDIA = f"""[crio.runtime]
+default_runtime = "nvidia"
+[crio.runtime.runtimes.nvidia]
+runtime_path = "{NVIDIA_RUNTIME}"
+runtime_type = "oci"
+"""
+
+
 def cdi_spec(names, kind="nvidia.com/gpu"):
     """Laid out as `nvidia-ctk cdi generate` does it, with other `name` keys to trip over."""
     devices = "".join(

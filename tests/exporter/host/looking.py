@@ -20,6 +20,10 @@ def facts(system):
     return gpu_node(system)["status"]["host"]
 
 
+def runtime(system):
+    return facts(system)["runtime"]
+
+
 def source(system, name):
     return next(s for s in gpu_node(system)["status"]["sources"] if s["name"] == name)
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.exporter.host.looking import facts, gpu_node, source, surveyor, trouble
+from tests.exporter.host.looking import gpu_node, runtime, source, surveyor, trouble
 from tests.standins.host_files import CONTAINERD_CONFIG, DAY, NVIDIA_RUNTIME, containerd_config
 
 DROP_INS = ["/etc/containerd/conf.d/*.toml"]
@@ -12,10 +12,6 @@ REGISTRY = """version = 2
 [plugins."io.containerd.grpc.v1.cri".registry.configs."registry.example".auth]
 password = "hunter2"
 """
-
-
-def runtime(system):
-    return facts(system)["runtime"]
 
 
 def runtime_under(system, version):

@@ -6,18 +6,18 @@ import pytest
 
 from tests.exporter.host.looking import gpu_node
 from tests.standins.host import Mig, make_gpu, make_uuid
-from tests.standins.host_files import NVIDIA_RUNTIME, cdi_spec, containerd_config
+from tests.standins.host_files import (
+    CRIO_CRUN,
+    CRIO_NVIDIA,
+    DOCKER_NVIDIA,
+    WITH_NVIDIA,
+    cdi_spec,
+    containerd_config,
+)
 from tests.standins.kubelet_files import KubeletFiles
 from tests.unit import builders
 from tests.unit.builders import GPU, PLUGIN_IMAGE, container, crashing, daemon_pod, daemon_set
 
-WITH_NVIDIA = containerd_config(2, "nvidia", nvidia=True)
-DOCKER_NVIDIA = {"runtimes": {"nvidia": {"path": NVIDIA_RUNTIME}}}
-CRIO_CRUN = '[crio.runtime]\ndefault_runtime = "crun"\n'
-CRIO_NVIDIA = f"""[crio.runtime]
-default_runtime = "nvidia"
-runtimes.nvidia.runtime_path = "{NVIDIA_RUNTIME}"
-"""
 MIG_RESOURCE = "nvidia.com/mig-3g.40gb"
 NO_LIBRARY = "E0105 factory.go:115] could not load NVML library: libnvidia-ml.so.1: cannot open\n"
 NO_PERMISSION = "E0105 main.go:123] error getting MIG devices: Insufficient Permissions\n"

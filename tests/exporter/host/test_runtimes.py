@@ -4,27 +4,18 @@ import json
 
 import pytest
 
-from tests.exporter.host.looking import facts, gpu_node, surveyor, trouble
-from tests.standins.host_files import CONTAINERD_CONFIG, NVIDIA_RUNTIME, containerd_config
+from tests.exporter.host.looking import facts, gpu_node, runtime, surveyor, trouble
+from tests.standins.host_files import (
+    CONTAINERD_CONFIG,
+    CRIO_CRUN,
+    CRIO_NVIDIA,
+    DOCKER_NVIDIA,
+    NVIDIA_RUNTIME,
+    WITH_NVIDIA,
+    containerd_config,
+)
 
-WITH_NVIDIA = containerd_config(2, "nvidia", nvidia=True)
-DOCKER_NVIDIA = {"runtimes": {"nvidia": {"args": [], "path": "nvidia-container-runtime"}}}
-CRIO_CRUN = """[crio.runtime]
-default_runtime = "crun"
-[crio.runtime.runtimes.crun]
-runtime_path = "/usr/libexec/crio/crun"
-"""
-CRIO_NVIDIA = f"""[crio.runtime]
-default_runtime = "nvidia"
-[crio.runtime.runtimes.nvidia]
-runtime_path = "{NVIDIA_RUNTIME}"
-runtime_type = "oci"
-"""
 HOOK = {"path": "/usr/bin/nvidia-container-runtime-hook", "args": ["prestart"]}
-
-
-def runtime(system):
-    return facts(system)["runtime"]
 
 
 def test_docker_is_configured_but_the_kubelet_uses_containerd(system):
