@@ -8,7 +8,8 @@ from pathlib import Path
 
 import psutil
 
-MIB = 1 << 20
+from tests.standins.models import MIB
+
 SCRAPE_SECONDS = 15
 HEADING = "| exporter | series | RSS MiB | with a probe | CPU % of a core | scrape p50 / p99 ms |"
 

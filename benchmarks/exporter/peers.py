@@ -54,9 +54,9 @@ def start(stack, node):
 def _node_exporter():
     if on_path := shutil.which(NODE_EXPORTER) or shutil.which("node_exporter"):
         return on_path
-    if not (program := monitoring._UNPACKED / NODE_EXPORTER / "usr/bin" / NODE_EXPORTER).exists():
-        monitoring._UNPACKED.mkdir(parents=True, exist_ok=True)
-        monitoring._unpack(NODE_EXPORTER)
+    if not (program := monitoring.UNPACKED / NODE_EXPORTER / "usr/bin" / NODE_EXPORTER).exists():
+        monitoring.UNPACKED.mkdir(parents=True, exist_ok=True)
+        monitoring.unpack(NODE_EXPORTER)
     return program
 
 

@@ -17,7 +17,8 @@ MARK = "soak:"
 def measure(node, probes):
     import psutil
 
-    from benchmarks.exporter.cost import MIB, scrape
+    from benchmarks.exporter.cost import scrape
+    from tests.standins.models import MIB
 
     command = (sys.executable, "-P", __file__)
     marks, wanted = {}, [probes // 10, probes // 2, probes]

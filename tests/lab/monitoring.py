@@ -25,7 +25,7 @@ from tests.lab.programs import CACHE, INSTALL_SECONDS, USER_ENVIRONMENT, Unavail
 
 ALERTS = Path(__file__).parents[2] / "alerts"
 RULE_FILES = sorted(ALERTS.glob("*.rules.yaml"))
-_UNPACKED = CACHE / "debian-monitoring"
+UNPACKED = CACHE / "debian-monitoring"
 # A program: its Debian package, and its name there.
 _DEBIAN = {
     "prometheus": ("prometheus", "prometheus"),
@@ -40,19 +40,19 @@ def find(name):
     package, debian_name = _DEBIAN[name]
     if on_path := shutil.which(name) or shutil.which(debian_name):
         return Path(on_path)
-    _UNPACKED.mkdir(parents=True, exist_ok=True)
-    with (_UNPACKED / "lock").open("w") as lock:
+    UNPACKED.mkdir(parents=True, exist_ok=True)
+    with (UNPACKED / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (_UNPACKED / package).exists():
-            _unpack(package)
-    program = _UNPACKED / package / "usr/bin" / debian_name
+        if not (UNPACKED / package).exists():
+            unpack(package)
+    program = UNPACKED / package / "usr/bin" / debian_name
     if not program.exists():
         raise Unavailable(f"{name} is not on PATH, nor in this system's package {package}")
     return program
 
 
-def _unpack(package):
-    with tempfile.TemporaryDirectory(dir=_UNPACKED) as scratch:
+def unpack(package):
+    with tempfile.TemporaryDirectory(dir=UNPACKED) as scratch:
         # Package lists of our own: a fresh image has none, and the system's need root.
         Path(scratch, "lists/partial").mkdir(parents=True)
         apt = ["apt-get", f"-oAPT::Sandbox::User={getpass.getuser()}"]
@@ -68,7 +68,7 @@ def _unpack(package):
             why = getattr(error, "stderr", None) or error
             raise Unavailable(f"{package} is not on PATH, and apt did not get it: {why}") from error
         _relocate(Path(scratch, "root/usr/bin/prometheus-alertmanager"))
-        Path(scratch, "root").rename(_UNPACKED / package)
+        Path(scratch, "root").rename(UNPACKED / package)
 
 
 def _relocate(program):
@@ -99,7 +99,7 @@ class _Server(Daemon):
         path.write_text(yaml.safe_dump(config))
         listen = f"--web.listen-address=127.0.0.1:{self.port}"
         command = [find(name), f"--config.file={path}", listen, *arguments]
-        home = find(name).parents[2] if find(name).is_relative_to(_UNPACKED) else directory
+        home = find(name).parents[2] if find(name).is_relative_to(UNPACKED) else directory
         super().__init__(command, Path(directory, f"{name}.log"), cwd=home)
 
     def __enter__(self):
