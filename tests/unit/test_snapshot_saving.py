@@ -124,6 +124,24 @@ def test_credentials_in_what_is_quoted_are_blanked(view_of, save, tmp_path):
     assert not any(SECRET in path.read_text() for path in tmp_path.glob("saved/**/*.*"))
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda text: make.rejected_pod("job", text),
+        lambda text: make.pending_pod(message=text),
+        lambda text: make.node("probed", conditions=[{"type": "GpuProblem", "message": text}]),
+        lambda text: make.owner(status={"conditions": [{"type": "Failed", "message": text}]}),
+    ],
+    ids=["pod-status", "pod-condition", "node-condition", "workload-condition"],
+)
+def test_credentials_in_a_status_are_blanked(view_of, save, tmp_path, build):
+    save(view_of([make.node(), build(f"cannot reach http://me:{SECRET}@proxy")]))
+
+    written = "".join(path.read_text() for path in tmp_path.glob("saved/**/*.*"))
+    assert "cannot reach http://[redacted]@proxy" in written
+    assert SECRET not in written
+
+
 def test_every_annotation_that_holds_back_an_eviction_is_kept(view_of, save):
     annotations = dict.fromkeys(GROUP_KEYS, "team-a") | evictions._DO_NOT_DISRUPT
 

@@ -10,6 +10,7 @@ from remediator.cluster.snapshot.kinds import Item
 from remediator.model.credentials import without_credentials
 from remediator.model.gangs import GROUP_KEYS
 from remediator.model.objects import (
+    Condition,
     Container,
     ContainerState,
     ContainerStatus,
@@ -21,6 +22,7 @@ from remediator.model.objects import (
     Pod,
     PodSpec,
     PodStatus,
+    Workload,
 )
 from remediator.model.plugins import Role, component_of
 from remediator.model.policy import Policy
@@ -69,6 +71,9 @@ class Redactor:
     def redacted(self, item: Item) -> Item:
         """A copy."""
         item = replace(item, metadata=_metadata(item.metadata))
+        if isinstance(item, Node | Pod | Workload):
+            conditions = tuple(map(_condition, item.status.conditions))
+            item = replace(item, status=replace(item.status, conditions=conditions))
         if isinstance(item, Node):
             item.metadata.managed_fields = tuple(filter(_is_read, item.metadata.managed_fields))
         elif isinstance(item, Pod):
@@ -124,6 +129,12 @@ def _message(text: str, *, keep: bool) -> str:
     return without_credentials(text) if keep and text else ""
 
 
+def _condition(condition: Condition) -> Condition:
+    if not condition.message:
+        return condition
+    return replace(condition, message=without_credentials(condition.message))
+
+
 def _pod_status(status: PodStatus, *, quote: bool) -> PodStatus:
     def clean(each: ContainerStatus) -> ContainerStatus:
         state, last = _state(each.state, quote=quote), _state(each.last_state, quote=quote)
@@ -131,6 +142,7 @@ def _pod_status(status: PodStatus, *, quote: bool) -> PodStatus:
 
     return replace(
         status,
+        message=_message(status.message, keep=True),
         container_statuses=tuple(map(clean, status.container_statuses)),
         init_container_statuses=tuple(map(clean, status.init_container_statuses)),
     )
