@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.clues import events_of
-from remediator.diagnose.pod_state import started_at
-from remediator.diagnose.signatures import NOT_ABOUT_DEVICES, REJECTIONS, Rejection
+from remediator.diagnose.pod_state import last_end, started_at
+from remediator.diagnose.rejections import NOT_ABOUT_DEVICES, REJECTIONS, Rejection
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Finding, Severity
 from remediator.model.objects import REJECTION_REASONS, Pod
@@ -98,8 +98,7 @@ def _last_change(case: NodeCase, pod: Pod) -> datetime:
 
 def _once_ran(pod: Pod) -> bool:
     """Then it was rejected when a reboot or a restarted kubelet admitted all pods again."""
-    ends = (status.state.terminated or status.last_state.terminated for status in pod.statuses)
-    return any(end and end.started_at for end in ends)
+    return any(end and end.started_at for end in map(last_end, pod.statuses))
 
 
 def _finding(case: NodeCase, rejection: Rejection, refusals: list[_Refusal]) -> Finding:

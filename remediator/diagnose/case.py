@@ -18,13 +18,15 @@ from exporter.report.device_ids import (
     without_replica,
 )
 from exporter.report.schema import Allocation, Report
-from remediator.diagnose.clues import Clue
+from remediator.diagnose.clues import Clue, Suspect, read_clue
 from remediator.diagnose.dra import DRA_DRIVER, published_uuids
 from remediator.diagnose.fleet import Fleet
 from remediator.diagnose.lazy import lazy
-from remediator.diagnose.pauses import Pause, pause_of
+from remediator.diagnose.meanings import by_meaning
+from remediator.diagnose.planned_work import PlannedWork, planned_work_on
 from remediator.diagnose.pod_state import State
 from remediator.diagnose.stack import Stack
+from remediator.diagnose.suspects import find_suspects
 from remediator.model.finding import MOST_PODS, Code, Confidence, Finding, Severity, finding_id
 from remediator.model.gpunode import published_at, staleness
 from remediator.model.history import Machine, MachineHistory
@@ -111,8 +113,8 @@ class NodeCase:
         group: str | None = None,
     ) -> Finding:
         """Unless told otherwise, it is critical if the node has the GPUs and offers none."""
-        if severity is None and self.pause and self._is_expected(code, clues):
-            severity, evidence = Severity.INFO, [*evidence, f"as expected while {self.pause.what}"]
+        if severity is None and (work := self.planned_work) and self._is_expected(code, clues):
+            severity, evidence = Severity.INFO, [*evidence, f"as expected while {work.what}"]
         elif severity is None:
             critical = critical or vendor in self.stack.unserved
             severity = Severity.CRITICAL if critical else Severity.WARNING
@@ -161,13 +163,37 @@ class NodeCase:
         return Stack(self.fleet, self.node, self.pods, self.report, self.now)
 
     @lazy
-    def pause(self) -> Pause | None:
-        return pause_of(self.stack)
+    def suspects(self) -> list[Suspect]:
+        return find_suspects(self.stack)
+
+    @lazy
+    def clues(self) -> dict[Code, list[Clue]]:
+        """What each suspect says, under the code that it points to on this node."""
+        if not self.suspects:
+            return {}
+        return by_meaning(
+            self.stack, (read_clue(self.view, each, self.now) for each in self.suspects)
+        )
+
+    def clues_for(self, code: Code, vendor: str | None = None) -> list[Clue]:
+        if code not in self.clues:
+            return []
+        return [clue for clue in self.clues[code] if vendor in (None, clue.vendor)]
+
+    def clues_by_vendor(self, code: Code) -> list[tuple[str, list[Clue]]]:
+        if code not in self.clues:
+            return []
+        vendors = sorted({clue.vendor for clue in self.clues[code]})
+        return [(vendor, self.clues_for(code, vendor)) for vendor in vendors]
+
+    @lazy
+    def planned_work(self) -> PlannedWork | None:
+        return planned_work_on(self.stack)
 
     @property
     def resting(self) -> bool:
         """Planned work takes the GPU stack down, which is no fault while it is not overdue."""
-        return self.pause is not None and not self.pause.stuck
+        return self.planned_work is not None and not self.planned_work.stuck
 
     @property
     def offers_partitions(self) -> bool:

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from remediator.diagnose import (
     admission,
-    breaker,
     drivers,
     fit,
+    halts,
     hardware,
     health,
     hearsay,
@@ -24,7 +24,7 @@ from remediator.diagnose import (
     reports,
     runtimes,
     stale_ids,
-    suspects,
+    suspect_lookups,
     withheld,
 )
 from remediator.diagnose.case import NodeCase, cases_without_nodes
@@ -85,7 +85,7 @@ class Diagnosis(NamedTuple):
 def diagnose_node(case: NodeCase) -> NodeDiagnosis:
     findings = link_causes([finding for check in _NODE_CHECKS for finding in check(case)])
     findings += release.awaiting_release(case, list(findings))
-    findings += breaker.long_node_pause(case)
+    findings += halts.long_node_pause(case)
     return NodeDiagnosis(
         case, sorted(findings, key=worst_first), list(reports.gaps(case, findings))
     )
@@ -105,8 +105,8 @@ def diagnose_cluster(fleet: Fleet, nodes: list[NodeDiagnosis]) -> Diagnosis:
 
 def fleet_findings(fleet: Fleet, known: Mapping[str, list[Finding]] | None = None) -> list[Finding]:
     """`known` has the findings of nodes that are diagnosed already."""
-    halts = (*breaker.tripped_breaker(fleet), *breaker.long_global_pause(fleet))
-    findings = {finding.id: finding for finding in halts}
+    stops = (*halts.tripped_breaker(fleet), *halts.long_global_pause(fleet))
+    findings = {finding.id: finding for finding in stops}
     by_node = dict(known or {})
     for finding, short_nodes in fit.cannot_fit(fleet):
         vendor = finding.vendor or ""
@@ -139,7 +139,7 @@ def fleet_lookups(fleet: Fleet) -> Iterator[Lookup]:
 def lookups(case: NodeCase) -> Iterator[Lookup]:
     """What to fetch for this node's suspects. Fetching it may reveal more to fetch."""
     yield from health.eviction_lookups(case)
-    yield from suspects.lookups(case)
+    yield from suspect_lookups.lookups(case)
     yield from plugin_placement.lookups(case)
 
 
@@ -149,8 +149,10 @@ def all_lookups(fleet: Fleet, cases: Iterable[NodeCase]) -> Iterator[Lookup]:
         yield from lookups(case)
 
 
-def _wanted(nodes: list[NodeDiagnosis]) -> Iterator[Lookup]:
-    return (lookup for node in nodes if node.findings for lookup in suspects.lookups(node.case))
+def _lookups_behind_findings(nodes: list[NodeDiagnosis]) -> Iterator[Lookup]:
+    return (
+        lookup for node in nodes if node.findings for lookup in suspect_lookups.lookups(node.case)
+    )
 
 
 def _cluster_gaps(view: View, nodes: list[NodeDiagnosis]) -> Iterator[Unchecked]:
@@ -158,7 +160,8 @@ def _cluster_gaps(view: View, nodes: list[NodeDiagnosis]) -> Iterator[Unchecked]
         if kind in view.unread:
             yield Unchecked(f"{kind}s", view.unread[kind])
     for kind in (Kind.EVENT, Kind.LOG):
-        if kind in view.unread and any(kind is lookup.kind for lookup in _wanted(nodes)):
+        wanted = _lookups_behind_findings(nodes)
+        if kind in view.unread and any(kind is lookup.kind for lookup in wanted):
             yield Unchecked(f"{kind.lower()}s of the suspect pods", view.unread[kind])
     if view.live and Kind.CONFIG_MAP in view.unread:
         yield Unchecked("the global pause", view.unread[Kind.CONFIG_MAP])

@@ -7,19 +7,28 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from exporter.report.device_ids import NVIDIA
-from remediator.diagnose.pod_state import State, Trouble, has_run
-from remediator.diagnose.signatures import REGISTERED, SIGNATURES, TELLING, Applies, Signature
+from remediator.diagnose.pod_state import State, Trouble, has_run, last_end
+from remediator.diagnose.signatures import SIGNATURES, Applies, Signature
 from remediator.model.objects import Event, Pod
 from remediator.model.plugins import Component, Role
 from remediator.model.resources import gpu_requests, likely_vendor, uses_gpus
 from remediator.model.text import excerpt
 from remediator.model.view import View
 
+REGISTERED = re.compile(
+    r"registered device plugin|device plugin for \S+ registered|device-plugin registered",
+    re.IGNORECASE,
+)
 _LOG_TAIL = 64 * 1024
 _LONGEST_LINE = 4096
 _STAMP = re.compile(r'^(?:time="|[IWEF])?\d{4}[\d/:.TZ +-]{8,60}"? ', re.MULTILINE)
 _WRAPPING = re.compile(r".*stderr: ")
 _DUMP_MARKS = ("==== START logs", "==== END logs", "Request log error")
+# For a failure that no signature knows: the best guesses at its telling line, best first.
+_TELLING = (
+    re.compile(r"^(panic|fatal)\b|^F\d{4} |level=fatal", re.IGNORECASE),
+    re.compile(r"^E\d{4} |\b(error|failed|cannot|unable|could not|denied)\b", re.IGNORECASE),
+)
 
 
 class Suspect(NamedTuple):
@@ -113,23 +122,20 @@ def _texts(view: View, suspect: Suspect, now: datetime) -> Iterator[tuple[str, s
         waiting = status.state.waiting
         if waiting and waiting.reason != "CrashLoopBackOff":
             yield "status", ": ".join(filter(None, (waiting.reason, waiting.message)))
-        ended = status.state.terminated or status.last_state.terminated
+        ended = last_end(status)
         if ended and (ended.message or ended.reason == "OOMKilled"):
             yield "status", ended.message or ended.reason
     if log := log_of(view, pod):
         # What a running plugin complained of before it registered is over.
         yield "log", log if trouble else REGISTERED.split(log)[-1]
     if trouble:
-        # Once a container has run, the pod has its sandbox and its volumes.
-        past: tuple[str, ...] = ("FailedMount", "FailedCreatePodSandBox") if has_run(pod) else ()
+        ignored = ["BackOff", "FailedScheduling"]
+        if has_run(pod):  # so it has its sandbox and its volumes
+            ignored += ["FailedMount", "FailedCreatePodSandBox"]
         if trouble.state is State.FLAPPING:
-            past += ("Failed",)
+            ignored.append("Failed")
         for event in events_of(view, pod, now):
-            if event.type != "Normal" and event.reason not in (
-                "BackOff",
-                "FailedScheduling",
-                *past,
-            ):
+            if event.type != "Normal" and event.reason not in ignored:
                 yield "event", event.message
 
 
@@ -160,7 +166,7 @@ def _match_line(line: str, applies: Applies) -> tuple[int, str] | None:
 def error_line(log: str) -> str | None:
     """The likeliest line to say why a program failed."""
     lines = _lines(log)
-    found = (line for pattern in TELLING for line in reversed(lines) if pattern.search(line))
+    found = (line for pattern in _TELLING for line in reversed(lines) if pattern.search(line))
     return next(found, None)
 
 

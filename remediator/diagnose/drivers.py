@@ -18,9 +18,9 @@ _MODULES = {NVIDIA: ("nvidia",), AMD: ("amdgpu",), INTEL: ("i915", "xe")}
 def driver_not_loaded(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.DRIVER_NOT_LOADED
     for vendor in _MODULES:
-        if vendor not in stack.gpus and code not in stack.clues:
+        if vendor not in stack.gpus and code not in case.clues:
             continue
-        clues = stack.clues_for(code, vendor)
+        clues = case.clues_for(code, vendor)
         bare = _without_driver(case, vendor) if vendor in stack.gpus else []
         if not clues and not bare:
             yield from _unseen_by_nvml(case) if vendor == NVIDIA else ()
@@ -145,7 +145,7 @@ def _load_fix(case: NodeCase, vendor: str, bare: list[Gpu], clues: list[Clue]) -
 
 def version_mismatch(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.DRIVER_VERSION_MISMATCH
-    clues, evidence = stack.clues_for(code), []
+    clues, evidence = case.clues_for(code), []
     if case.report and case.report.source("nvml").reason == "VersionMismatch":
         evidence.append("the exporter cannot start NVML: driver/library version mismatch")
     driver = stack.host.nvidia_driver
@@ -170,7 +170,7 @@ def version_mismatch(case: NodeCase) -> Iterator[Finding]:
 
 
 def driver_too_old(case: NodeCase) -> Iterator[Finding]:
-    if clues := case.stack.clues_for(Code.DRIVER_TOO_OLD):
+    if clues := case.clues_for(Code.DRIVER_TOO_OLD):
         gpus = case.report.gpus if case.report else ()
         versions = [gpu.driver_version for gpu in gpus if gpu.driver_version]
         yield case.finding(
@@ -188,7 +188,7 @@ def driver_too_old(case: NodeCase) -> Iterator[Finding]:
 
 def fabric_manager_down(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.FABRIC_MANAGER_DOWN
-    clues, evidence = stack.clues_for(code), []
+    clues, evidence = case.clues_for(code), []
     driver = stack.host.nvidia_driver
     switches = driver.nvswitches if driver and driver.fabric_manager_running is False else None
     # It cannot start without the driver, and passed-through GPUs are their guest's business.

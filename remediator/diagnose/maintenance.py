@@ -10,16 +10,16 @@ from remediator.model.plugins import Role
 
 
 def stuck_maintenance(case: NodeCase) -> Iterator[Finding]:
-    pause = case.pause
-    if pause is None or pause.stuck is None or not case.stack.gpus:
+    work = case.planned_work
+    if work is None or work.stuck is None or not case.stack.gpus:
         return
     installers = case.stack.serving(NVIDIA, Role.DRIVER)
-    if "nvidia.com/mig." in pause.what or "mig-change" in pause.what:
+    if "nvidia.com/mig." in work.what or "mig-change" in work.what:
         fix = (
             "Read the log of the MIG manager's pod on the node. Usually a process still holds a"
             " GPU, or nvidia.com/mig.config names a layout that the GPU does not support."
         )
-    elif "nvidia.com/" in pause.what:
+    elif "nvidia.com/" in work.what:
         fix = (
             "Usually a pod or process still holds the old driver; draining and rebooting the node"
             " frees it. Do not edit the labels while the driver's pod works. Read its log"
@@ -28,9 +28,9 @@ def stuck_maintenance(case: NodeCase) -> Iterator[Finding]:
         fix = "Read that controller's log. Usually a pod on the node cannot be evicted."
     yield case.finding(
         Code.MAINTENANCE_STUCK,
-        vendor=NVIDIA if "nvidia.com/" in pause.what else None,
-        confirmed=pause.failed,
+        vendor=NVIDIA if "nvidia.com/" in work.what else None,
+        confirmed=work.failed,
         summary="Maintenance on the node is not ending by itself.",
-        evidence=[pause.what, pause.stuck],
+        evidence=[work.what, work.stuck],
         fix=fix,
     )

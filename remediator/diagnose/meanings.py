@@ -3,24 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from exporter.report.device_ids import AMD, NVIDIA
-from remediator.diagnose.clues import Clue, error_line, log_of
+from remediator.diagnose.clues import REGISTERED, Clue, error_line, log_of
 from remediator.diagnose.pod_state import State, unready_since
-from remediator.diagnose.signatures import REGISTERED
+from remediator.diagnose.stack import Stack
 from remediator.model.finding import Code
 from remediator.model.objects import Pod
 from remediator.model.plugins import GKE_GPU_LABEL, Role, run_by_operator, setting
-
-if TYPE_CHECKING:
-    from remediator.diagnose.stack import Stack
+from remediator.model.remedies import CARD_FAULTS
 
 _STARTING_SECONDS = 300
 _AT_NVML_START = re.compile(r"initiali[sz]e NVML|nvml init", re.IGNORECASE)
 _DRIVER_CONTAINERS = ("driver-validation", "nvidia-driver-installer", "driver-init")
 _GKE_DRIVER_DIRECTORY = "/home/kubernetes/bin/nvidia"
-_OF_CARDS = (Code.GPU_MISSING, Code.GPU_FAULT)
 _OF_PLUGINS_ONLY = (
     *(Code.PLUGIN_CRASH_LOOPING, Code.PLUGIN_MOUNT_FAILED, Code.PLUGIN_NOT_REGISTERED),
     *(Code.PLUGIN_OUT_OF_WATCHERS, Code.MIG_NOT_EXPOSED),
@@ -34,14 +30,14 @@ _JUST_FAILING = (
 _UNTIL_INSTALLED = (Code.DRIVER_NOT_LOADED, Code.RUNTIME_NOT_CONFIGURED, Code.PLUGIN_CRASH_LOOPING)
 
 
-def by_meaning(stack: "Stack", clues: Iterable[Clue]) -> dict[Code, list[Clue]]:
+def by_meaning(stack: Stack, clues: Iterable[Clue]) -> dict[Code, list[Clue]]:
     """Under each code, the most telling first."""
     found = defaultdict(list)
     for clue in sorted(clues, key=_vagueness):
         code = _points_to(stack, clue)
         if code and not _awaits_installers(stack, clue, code):
             found[code].append(clue)
-        if code in _OF_CARDS and clue.suspect.role and clue.suspect.trouble:
+        if code in CARD_FAULTS and clue.suspect.role and clue.suspect.trouble:
             found[Code.PLUGIN_CRASH_LOOPING].append(clue)
     return dict(found)
 
@@ -54,12 +50,12 @@ def _vagueness(clue: Clue) -> tuple[bool, bool, bool]:
     return waits and vague, vague, clue.suspect.role is not Role.PLUGIN
 
 
-def _awaits_installers(stack: "Stack", clue: Clue, code: Code) -> bool:
+def _awaits_installers(stack: Stack, clue: Clue, code: Code) -> bool:
     waiting = clue.suspect.role not in (Role.DRIVER, Role.TOOLKIT)
     return waiting and code in _UNTIL_INSTALLED and clue.vendor == NVIDIA and stack.installing
 
 
-def _points_to(stack: "Stack", clue: Clue) -> Code | None:
+def _points_to(stack: Stack, clue: Clue) -> Code | None:
     pod, component, trouble = clue.suspect
     code = clue.signature.code if clue.signature and not _ruled_out(stack, clue) else None
     if code is Code.DRIVER_TOO_OLD and _lacks_runtime_class(stack, clue):
@@ -85,7 +81,7 @@ def _points_to(stack: "Stack", clue: Clue) -> Code | None:
     return Code.PLUGIN_CRASH_LOOPING
 
 
-def _lacks_runtime_class(stack: "Stack", clue: Clue) -> bool:
+def _lacks_runtime_class(stack: Stack, clue: Clue) -> bool:
     """Where the plugin has to ask for NVIDIA's runtime, so have the workloads."""
     if clue.name != "driver-insufficient" or clue.suspect.role or clue.pod.spec.runtime_class_name:
         return False
@@ -95,12 +91,12 @@ def _lacks_runtime_class(stack: "Stack", clue: Clue) -> bool:
     return needed and not _is_default_runtime(stack) and not stack.host.cdi_kinds
 
 
-def _is_default_runtime(stack: "Stack") -> bool:
+def _is_default_runtime(stack: Stack) -> bool:
     runtime = stack.host.runtime
     return runtime is not None and "nvidia" in (runtime.default or "")
 
 
-def _host_lacks_library(stack: "Stack", clue: Clue) -> bool:
+def _host_lacks_library(stack: Stack, clue: Clue) -> bool:
     """The runtime is in place, and has no library to give."""
     if clue.name != "library-not-injected" or stack.report is None or NVIDIA not in stack.gpus:
         return False
@@ -108,7 +104,7 @@ def _host_lacks_library(stack: "Stack", clue: Clue) -> bool:
     return missing and (_is_default_runtime(stack) or bool(clue.pod.spec.runtime_class_name))
 
 
-def _awaits_gke_driver(stack: "Stack", clue: Clue) -> bool:
+def _awaits_gke_driver(stack: Stack, clue: Clue) -> bool:
     """GKE's plugin waits without a word until a driver is installed."""
     pod, _, trouble = clue.suspect
     on_gke = GKE_GPU_LABEL in stack.node.metadata.labels
@@ -125,19 +121,18 @@ def _awaits_gke_driver(stack: "Stack", clue: Clue) -> bool:
     return clue.signature is None and not error_line(log) and not REGISTERED.search(log)
 
 
-def _is_stray(stack: "Stack", clue: Clue) -> bool:
+def _is_stray(stack: Stack, clue: Clue) -> bool:
     """Whether a pod of the stack fails only because the node has no GPU."""
     component = clue.suspect.component
     if component is None or component.vendor in stack.gpus:
         return False
     if stack.lacks_gpus(component.vendor):
-        proven = stack.report is not None and stack.report.is_ok("pci")
-        return proven or clue.signature is None or clue.signature.without_gpu
+        return stack.bus_is_known or clue.signature is None or clue.signature.without_gpu
     # With nothing else to go by: this text is what such nodes are known for.
     return clue.name == "driver-unreachable" and not stack.is_marked_for_gpus
 
 
-def _ruled_out(stack: "Stack", clue: Clue) -> bool:
+def _ruled_out(stack: Stack, clue: Clue) -> bool:
     """Whether the node's state contradicts the usual meaning of a text."""
     trouble, driver = clue.suspect.trouble, stack.host.nvidia_driver
     if clue.name == "kfd-absent":
@@ -167,7 +162,7 @@ def _ruled_out(stack: "Stack", clue: Clue) -> bool:
     return False
 
 
-def _mentions_mig(stack: "Stack", pod: Pod) -> bool:
+def _mentions_mig(stack: Stack, pod: Pod) -> bool:
     layout = stack.node.metadata.labels.get("nvidia.com/mig.config", "all-disabled")
     strategy = setting(pod, "MIG_STRATEGY", "--mig-strategy")
     return strategy in ("single", "mixed") or layout != "all-disabled"

@@ -1,5 +1,6 @@
 """MIG instances that Kubernetes does not see, and MIG mode with no instances."""
 
+import re
 from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA
@@ -8,7 +9,6 @@ from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.clues import Clue, log_of
 from remediator.diagnose.runtimes import too_old_for_mig
-from remediator.diagnose.signatures import MIG_STRATEGY
 from remediator.model.finding import Code, Finding
 from remediator.model.objects import Pod
 from remediator.model.plugins import GKE_PLUGIN_LABELS, Role, run_by_operator, setting
@@ -16,11 +16,12 @@ from remediator.model.scheduling import has_labels
 from remediator.model.text import count, some_of
 
 _MONITOR = "NVIDIA_MIG_MONITOR_DEVICES"
+_LOGGED_STRATEGY = re.compile(r"\"migStrategy\": \"(\w+)\"")
 _ON_DEMAND = "hami.io/node-nvidia-register"
 
 
 def _in_mig_mode(case: NodeCase) -> list[Gpu]:
-    """None where instances are made on demand, or the stack is not up yet."""
+    """Empty where instances are made on demand, or the stack is not up yet."""
     stack = case.stack
     gpus = [gpu for gpu in case.report.gpus if gpu.mig_enabled] if case.report else []
     if not gpus or _ON_DEMAND in case.node.metadata.annotations:
@@ -36,7 +37,7 @@ def hides_instances(case: NodeCase) -> bool:
 
 def instances_missing(case: NodeCase) -> Iterator[Finding]:
     code = Code.MIG_INSTANCES_MISSING
-    clues = case.stack.clues_for(code)
+    clues = case.clues_for(code)
     gpus = _in_mig_mode(case)
     if not clues and not gpus:
         return
@@ -62,7 +63,7 @@ def instances_missing(case: NodeCase) -> Iterator[Finding]:
 
 def not_exposed(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.MIG_NOT_EXPOSED
-    clues = stack.clues_for(code)
+    clues = case.clues_for(code)
     split = [gpu for gpu in _in_mig_mode(case) if gpu.partitions]
     if not split and not clues:
         return
@@ -138,7 +139,7 @@ def _may_monitor(pod: Pod) -> bool:
 
 
 def _strategy(case: NodeCase, plugin: Pod) -> str | None:
-    if logged := MIG_STRATEGY.findall(log_of(case.view, plugin)):
+    if logged := _LOGGED_STRATEGY.findall(log_of(case.view, plugin)):
         return str(logged[-1])
     labelled = case.node.metadata.labels.get("nvidia.com/mig.strategy")
     if stated := setting(plugin, "MIG_STRATEGY", "--mig-strategy") or labelled:

@@ -37,11 +37,11 @@ _LIMITS = {
 
 def on_gpuless_node(case: NodeCase) -> Iterator[Finding]:
     code = Code.PLUGIN_ON_GPULESS_NODE
-    for clue in case.stack.clues_for(code):
+    for clue in case.clues_for(code):
         pod, vendor = clue.pod, clue.vendor
         daemon_set = advice.daemon_set_name(pod)
         why = case.stack.lacks_gpus(vendor) or "nothing on the Node says that it has a GPU"
-        proven = case.report is not None and case.report.is_ok("pci")
+        proven = case.stack.bus_is_known
         label = _GPU_NODE_LABELS[vendor]
         fix = (
             f"Label the GPU nodes (`kubectl label node NAME {label}=true`), then keep the pods to"
@@ -71,7 +71,7 @@ def on_gpuless_node(case: NodeCase) -> Iterator[Finding]:
 
 def failed_mounts(case: NodeCase) -> Iterator[Finding]:
     code = Code.PLUGIN_MOUNT_FAILED
-    for vendor, clues in case.stack.clues_by_vendor(code):
+    for vendor, clues in case.clues_by_vendor(code):
         clue = clues[0]
         match = clue.signature.pattern.search(clue.line) if clue.signature else None
         volume = match.groupdict().get("volume") if match else None
@@ -110,16 +110,16 @@ def _mount_fix(case: NodeCase, clue: Clue, volume: str | None, path: str | None)
 
 def out_of_watchers(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.PLUGIN_OUT_OF_WATCHERS
-    if not stack.clues:
+    if not case.clues:
         return
-    clues = stack.clues_for(code)
+    clues = case.clues_for(code)
     limits = {limit.name: limit for limit in stack.host.limits}
     if clues:
         possible = _LIMITS[clues[0].name or ""]
         # A plugin that crashed has given its own share back.
         spent = [limits[name] for name in possible if name in limits and _is_spent(limits[name])]
     else:
-        unexplained = stack.clues_for(Code.PLUGIN_CRASH_LOOPING)
+        unexplained = case.clues_for(Code.PLUGIN_CRASH_LOOPING)
         clues = [clue for clue in unexplained if clue.suspect.role is Role.PLUGIN and not clue.line]
         possible = _LIMITS["instances-spent"]
         spent = [limits[name] for name in possible if name in limits and limits[name].exhausted]
@@ -159,7 +159,7 @@ def _limit_fix(limit: Limit, *, certain: bool) -> str:
 
 def crash_looping(case: NodeCase) -> Iterator[Finding]:
     code = Code.PLUGIN_CRASH_LOOPING
-    for vendor, every in case.stack.clues_by_vendor(code):
+    for vendor, every in case.clues_by_vendor(code):
         clues = [clue for clue in every if clue.suspect.trouble]
         if not clues:
             continue

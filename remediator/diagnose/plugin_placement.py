@@ -12,9 +12,14 @@ from remediator.diagnose.stack import GPU_WORDS
 from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
 from remediator.model.machine_types import would_show_gpus
 from remediator.model.maintenance import maintenance
-from remediator.model.objects import DaemonSet, Taint
+from remediator.model.objects import DaemonSet, Node, Taint
 from remediator.model.plugins import VENDOR_NAMES, plugin_pods
-from remediator.model.scheduling import daemon_tolerations, selector_mismatch, untolerated_taints
+from remediator.model.scheduling import (
+    daemon_tolerations,
+    required_terms,
+    selector_mismatch,
+    untolerated_taints,
+)
 from remediator.model.view import Kind, Lookup
 
 _OPT_OUTS = (
@@ -36,12 +41,12 @@ def not_scheduled(case: NodeCase) -> Iterator[Finding]:
             yield _finding(case, vendor, reason, fix, confirmed=True, severity=Severity.INFO)
         elif not sets:
             yield from _not_installed(case, vendor)
-        elif any(_places(case, each) for each in sets):
-            yield from _not_created(case, vendor, next(s for s in sets if _places(case, s)))
+        elif any(_places(case.node, each) for each in sets):
+            yield from _not_created(case, vendor, next(s for s in sets if _places(case.node, s)))
         else:
             # Of several, the one whose selector means this node.
-            closest = min(sets, key=lambda each: bool(_mismatch(case, each)))
-            yield _finding(case, vendor, *_barriers(case, closest, "the node"), confirmed=True)
+            closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
+            yield _finding(case, vendor, *_barriers(case.node, closest, "the node"), confirmed=True)
 
 
 def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
@@ -51,12 +56,12 @@ def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
         return
     for vendor, sets in fleet.plugin_sets.items():
         possible = stack.offers_none(vendor) and not stack.lacks_gpus(vendor)
-        if not possible or stack.serving(vendor) or any(_places(case, each) for each in sets):
+        if not possible or stack.serving(vendor) or any(_places(case.node, each) for each in sets):
             continue
-        closest = min(sets, key=lambda each: bool(_mismatch(case, each)))
-        marks = [each for each in _taints(case, closest) if GPU_WORDS.search(str(each))]
+        closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
+        marks = [each for each in _taints(case.node, closest) if GPU_WORDS.search(str(each))]
         if marks and vendor in fleet.wanted_vendors:
-            reason, fix = _barriers(case, closest, "the node")
+            reason, fix = _barriers(case.node, closest, "the node")
             yield case.finding(
                 Code.PLUGIN_NOT_SCHEDULED,
                 vendor=vendor,
@@ -89,13 +94,13 @@ def runs_nowhere(fleet: Fleet, vendor: str) -> Finding | None:
     if unknown or fleet.offered_vendors or plugin_pods(view.pods.values(), vendor, named):
         return None
     if sets := fleet.plugin_sets.get(vendor):
-        cases = [NodeCase(fleet, node, None, fleet.now) for node in view.nodes.values()]
-        selected = ((each, c.node.name) for c in cases for each in sets if _places(c, each))
+        nodes = view.nodes.values()
+        selected = ((each, node.name) for node in nodes for each in sets if _places(node, each))
         if placed := next(selected, None):
             reason, fix = absent_plugins.why_no_pod(fleet, *placed, called=placed[1])
         else:
-            case = min(cases, key=lambda each: _unlikely_gpu_node(each, sets[0]))
-            reason, fix = _barriers(case, sets[0], case.node.name)
+            node = min(nodes, key=lambda each: _unlikely_gpu_node(each, sets[0]))
+            reason, fix = _barriers(node, sets[0], node.name)
     else:
         reason = "no pod or DaemonSet in the cluster is a device plugin that is known here"
         fix = absent_plugins.install_fix(fleet, vendor)
@@ -112,21 +117,21 @@ def runs_nowhere(fleet: Fleet, vendor: str) -> Finding | None:
     )
 
 
-def _unlikely_gpu_node(case: NodeCase, daemon_set: DaemonSet) -> tuple[bool, bool, str]:
-    control_plane = "node-role.kubernetes.io/control-plane" in case.node.metadata.labels
-    return control_plane, bool(_mismatch(case, daemon_set)), case.node.name
+def _unlikely_gpu_node(node: Node, daemon_set: DaemonSet) -> tuple[bool, bool, str]:
+    control_plane = "node-role.kubernetes.io/control-plane" in node.metadata.labels
+    return control_plane, bool(_mismatch(node, daemon_set)), node.name
 
 
-def _mismatch(case: NodeCase, daemon_set: DaemonSet) -> str | None:
-    return selector_mismatch(daemon_set.spec.template.spec, case.node)
+def _mismatch(node: Node, daemon_set: DaemonSet) -> str | None:
+    return selector_mismatch(daemon_set.spec.template.spec, node)
 
 
-def _taints(case: NodeCase, daemon_set: DaemonSet) -> list[Taint]:
-    return untolerated_taints(case.node, daemon_tolerations(daemon_set))
+def _taints(node: Node, daemon_set: DaemonSet) -> list[Taint]:
+    return untolerated_taints(node, daemon_tolerations(daemon_set))
 
 
-def _places(case: NodeCase, daemon_set: DaemonSet) -> bool:
-    return not _taints(case, daemon_set) and not _mismatch(case, daemon_set)
+def _places(node: Node, daemon_set: DaemonSet) -> bool:
+    return not _taints(node, daemon_set) and not _mismatch(node, daemon_set)
 
 
 def _on_purpose(case: NodeCase, vendor: str) -> str | None:
@@ -173,16 +178,16 @@ def _not_created(case: NodeCase, vendor: str, daemon_set: DaemonSet) -> Iterator
     yield _finding(case, vendor, reason, fix, confirmed=False)
 
 
-def _barriers(case: NodeCase, daemon_set: DaemonSet, node: str) -> tuple[str, str]:
+def _barriers(node: Node, daemon_set: DaemonSet, called: str) -> tuple[str, str]:
     """What keeps the plugin off the node, and the fix."""
     reasons, fixes = [], []
-    if taints := _taints(case, daemon_set):
+    if taints := _taints(node, daemon_set):
         reasons.append(f"it does not tolerate the taint {', '.join(map(str, taints))}")
         fixes.append(_toleration_fix(daemon_set, taints))
-    if mismatch := _mismatch(case, daemon_set):
+    if mismatch := _mismatch(node, daemon_set):
         reasons.append(mismatch)
-        fixes.append(_label_fix(case, daemon_set))
-    reason = f"DaemonSet {daemon_set.metadata.key} places no pod on {node}: {'; '.join(reasons)}"
+        fixes.append(_label_fix(node, daemon_set))
+    reason = f"DaemonSet {daemon_set.metadata.key} places no pod on {called}: {'; '.join(reasons)}"
     return reason, " Also: ".join(fixes)
 
 
@@ -205,21 +210,18 @@ def _toleration_fix(daemon_set: DaemonSet, taints: list[Taint]) -> str:
     )
 
 
-def _label_fix(case: NodeCase, daemon_set: DaemonSet) -> str:
-    spec, labels = daemon_set.spec.template.spec, case.node.metadata.labels
+def _label_fix(node: Node, daemon_set: DaemonSet) -> str:
+    spec, labels = daemon_set.spec.template.spec, node.metadata.labels
     wanted = dict(spec.node_selector)
-    affinity = spec.affinity.node_affinity if spec.affinity else None
     # The last term of NVIDIA's chart is the one meant for labelling by hand.
-    for term in (
-        affinity.required.node_selector_terms[-1:] if affinity and affinity.required else ()
-    ):
+    for term in required_terms(spec)[-1:]:
         for rule in term.match_expressions:
             if rule.operator == "In" and rule.values and labels.get(rule.key) not in rule.values:
                 wanted[rule.key] = rule.values[0]
     missing = [f"{key}={value}" for key, value in wanted.items() if labels.get(key) != value]
     if not missing or any("kubernetes.io/" in each and "feature." not in each for each in missing):
         return f"Widen its selector: {advice.kubectl(daemon_set.metadata, 'edit daemonset')}"
-    command = shlex.join(["kubectl", "label", "node", case.node.name, "--overwrite", *missing])
+    command = shlex.join(["kubectl", "label", "node", node.name, "--overwrite", *missing])
     return f"If node feature discovery should label the node, check that it runs. Else: {command}"
 
 

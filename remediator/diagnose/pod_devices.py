@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA, find_gpu, is_mig, is_nvidia_uuid
 from remediator.diagnose import advice, stale_ids
 from remediator.diagnose.case import NodeCase
+from remediator.diagnose.clues import Clue
 from remediator.diagnose.pod_state import failing_since
 from remediator.diagnose.start_errors import StartError, start_error
 from remediator.model.finding import Code, Finding, Severity
@@ -17,9 +18,8 @@ _GENERATE = "`sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`"
 
 def toolkit_errors(case: NodeCase) -> Iterator[Finding]:
     code = Code.POD_DEVICE_UNRESOLVABLE
-    for vendor, every in case.stack.clues_by_vendor(code):
-        gone = {held.pod.key for held in case.dead_holdings}
-        clues = [clue for clue in every if clue.pod.key not in gone]
+    for vendor, every in case.clues_by_vendor(code):
+        clues = _not_pinned(case, every)
         for name in dict.fromkeys(clue.name or "" for clue in clues):
             alike = [clue for clue in clues if clue.name == name]
             yield case.finding(
@@ -35,10 +35,16 @@ def toolkit_errors(case: NodeCase) -> Iterator[Finding]:
             )
 
 
+def _not_pinned(case: NodeCase, clues: list[Clue]) -> list[Clue]:
+    """A pod that holds a dead id has a finding of its own."""
+    pinned = {held.pod.key for held in case.dead_holdings}
+    return [clue for clue in clues if clue.pod.key not in pinned]
+
+
 def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
     failing = [
         (suspect.pod, error)
-        for suspect in case.stack.suspects
+        for suspect in case.suspects
         if suspect.trouble and (error := start_error(case.view, suspect.pod, case.now))
     ]
     if not failing:
@@ -131,11 +137,7 @@ def _fix(case: NodeCase, error: StartError, device_id: str, *, present: bool) ->
 
 def lost_access(case: NodeCase) -> Iterator[Finding]:
     code = Code.POD_LOST_DEVICE_ACCESS
-    clues = case.stack.clues_for(code)
-    if not clues:
-        return
-    gone = {held.pod.key for held in case.dead_holdings}
-    if clues := [clue for clue in clues if clue.pod.key not in gone]:
+    if code in case.clues and (clues := _not_pinned(case, case.clues[code])):
         yield case.finding(
             code,
             vendor=NVIDIA,

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import Enum
 from typing import NamedTuple
 
-from remediator.model.objects import ContainerStatus, Pod
+from remediator.model.objects import ContainerStatus, Pod, Terminated
 from remediator.model.text import count, duration
 
 NEVER_STARTED = ("StartError", "ContainerCannotRun")
@@ -75,6 +75,10 @@ def has_run(pod: Pod) -> bool:
     )
 
 
+def last_end(status: ContainerStatus) -> Terminated | None:
+    return status.state.terminated or status.last_state.terminated
+
+
 def started_at(pod: Pod) -> datetime | None:
     """When the pod was made, or one of its containers last started."""
     starts = [status.state.running.started_at for status in pod.statuses if status.state.running]
@@ -92,7 +96,7 @@ def unready_since(pod: Pod) -> datetime | None:
 def failing_since(pod: Pod) -> datetime | None:
     """No earlier than this. In a long loop the latest failure says nothing of the first."""
     young = (status for status in pod.statuses if status.restart_count < _FLAPPING_RESTARTS)
-    ends = (status.state.terminated or status.last_state.terminated for status in young)
+    ends = map(last_end, young)
     moments = (unready_since(pod), *(end.finished_at for end in ends if end))
     return max(filter(None, moments), default=None)
 

@@ -6,9 +6,8 @@ from exporter.report.device_ids import NVIDIA, device_vendor, inventory_doubt, r
 from exporter.report.schema import DEGRADED, FAILED, HEALTHY
 from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
-from remediator.diagnose.clues import error_line, log_of
+from remediator.diagnose.clues import REGISTERED, error_line, log_of
 from remediator.diagnose.pod_state import trouble_of
-from remediator.diagnose.signatures import REGISTERED
 from remediator.model.finding import Code, Finding, Severity
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Pod
@@ -22,10 +21,10 @@ from remediator.model.view import Kind
 def not_registered(case: NodeCase) -> Iterator[Finding]:
     """`causes` drops these where another finding explains the empty offer."""
     stack = case.stack
-    if not stack.unserved and not stack.suspects:
+    if not stack.unserved and not case.suspects:
         return
     # With no sign of any GPU, a plugin's own word that it looked for one has to do.
-    hinted = [clue.vendor for clue in stack.clues_for(Code.PLUGIN_NOT_REGISTERED)]
+    hinted = [clue.vendor for clue in case.clues_for(Code.PLUGIN_NOT_REGISTERED)]
     hinted += [vendor for vendor in VENDOR_NAMES if _is_awaited(case, vendor)]
     for vendor in sorted({*stack.unserved, *filter(stack.offers_none, hinted)}):
         gpus = [gpu for gpu in case.report.gpus if gpu.vendor == vendor] if case.report else []
@@ -69,7 +68,7 @@ def _from_pod(case: NodeCase, vendor: str, plugin: Pod) -> Finding:
     # Any error but the one that a restart is known to cure stands against a restart.
     errors = [
         clue
-        for clue in stack.clues_for(Code.PLUGIN_CRASH_LOOPING, vendor)
+        for clue in case.clues_for(Code.PLUGIN_CRASH_LOOPING, vendor)
         if clue.pod is plugin and clue.advice and clue.name != "sandbox-recreated"
     ]
     if errors:
@@ -86,7 +85,7 @@ def _from_pod(case: NodeCase, vendor: str, plugin: Pod) -> Finding:
             check = "`nvidia-smi` lists the GPUs, and that `dmesg` has no Xid"
         restart = f"Check on the node that {check}. {restart}"
     evidence = doubt or "the driver has the GPUs, and none has a fault"
-    if complaint and not stack.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
+    if complaint and not case.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
         evidence += f"; the plugin's log says: {excerpt(complaint)}"
     return _finding(case, vendor, evidence, restart, plugin, confirmed=doubt is None)
 
@@ -94,7 +93,7 @@ def _from_pod(case: NodeCase, vendor: str, plugin: Pod) -> Finding:
 def _never_worked(case: NodeCase, vendor: str, log: str, complaint: str | None) -> str | None:
     """The Node keeps a resource at 0 for good. Without it, the set-up may never have been right."""
     stack = case.stack
-    if vendor in stack.capacity or stack.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
+    if vendor in stack.capacity or case.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
         return None
     set_up = vendor == NVIDIA and stack.host.runtime is not None
     if complaint is None and (set_up or REGISTERED.search(log)):
@@ -136,7 +135,7 @@ def _finding(
         vendor=vendor,
         confirmed=confirmed,
         severity=severity,
-        clues=stack.clues_for(code, vendor),
+        clues=case.clues_for(code, vendor),
         pods=[plugin.key] if plugin else [],
         summary=f"The node offers no {VENDOR_NAMES[vendor]} GPU"
         + (", although its device plugin is running." if plugin else "."),

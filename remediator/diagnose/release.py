@@ -26,7 +26,8 @@ def release_block(
     report = case.report
     if report is None:
         return Block(Rail.UNVERIFIED, "the node has no fresh report")
-    vendors = {NVIDIA} & {gpu.vendor for gpu in report.gpus} or {gpu.vendor for gpu in report.gpus}
+    present = {gpu.vendor for gpu in report.gpus}
+    vendors = {NVIDIA} if NVIDIA in present else present
     if why := next(filter(None, (unfit(g) for g in report.gpus if g.vendor in vendors)), None):
         return Block(Rail.GPU_NOT_HEALTHY, why)
     if suspected := next(filter(is_fault, findings), None):

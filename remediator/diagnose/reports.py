@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA, Presence, inventory_doubt
-from exporter.report.schema import DEGRADED, FAILED, HEALTHY, OK
+from exporter.report.schema import ABSENT, DEGRADED, FAILED, HEALTHY, OK
 from remediator.diagnose.case import NodeCase, is_gpu_node
 from remediator.model.finding import Code, Confidence, Finding, Severity, Unchecked
 from remediator.model.gpunode import staleness
@@ -56,7 +56,7 @@ def gaps(case: NodeCase, findings: list[Finding]) -> Iterator[Unchecked]:
     if report is None or not (is_gpu_node(case.view, case.node) or not report.is_ok("pci")):
         return
     for source in report.sources:
-        if source.state not in (OK, "absent"):
+        if source.state not in (OK, ABSENT):
             why = ": ".join(filter(None, (source.reason, source.message)))
             yield Unchecked(f"{source.name} on {name}", excerpt(why) or "the exporter cannot tell")
     doubt = inventory_doubt(report, NVIDIA)

@@ -8,8 +8,7 @@ from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import Runtime
 from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
-from remediator.diagnose.clues import Clue, log_of
-from remediator.diagnose.signatures import REGISTERED
+from remediator.diagnose.clues import REGISTERED, Clue, log_of
 from remediator.diagnose.stack import Stack
 from remediator.model.finding import Code, Finding
 from remediator.model.objects import Pod
@@ -24,7 +23,7 @@ _CDI_BY_DEFAULT = (1, 18, 0)
 
 def runtime_findings(case: NodeCase) -> Iterator[Finding]:
     stack = case.stack
-    clues = stack.clues_for(Code.RUNTIME_NOT_CONFIGURED)
+    clues = case.clues_for(Code.RUNTIME_NOT_CONFIGURED)
     pod = clues[0].pod if clues else _plugin_in_doubt(case)
     if pod is None:
         return
@@ -48,12 +47,12 @@ def runtime_findings(case: NodeCase) -> Iterator[Finding]:
             evidence=[fault] if fault else [],
             fix=_fix(stack, runtime, pod, clues),
         )
-    elif _lacks_cdi_spec(stack):
+    elif _lacks_cdi_spec(case):
         yield case.finding(
             Code.RUNTIME_NOT_CONFIGURED,
             vendor=NVIDIA,
             confirmed=False,
-            clues=stack.clues_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA),
+            clues=case.clues_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA),
             summary="Containers get NVIDIA's libraries, but no GPU.",
             evidence=[f"toolkit {stack.host.toolkit_version} has written no CDI spec"],
             fix="On the node, read `journalctl -u nvidia-cdi-refresh`, and run `sudo nvidia-ctk cdi"
@@ -221,11 +220,11 @@ def _version(text: str) -> tuple[int, ...] | None:
     return tuple(map(int, match.groups())) if match else None
 
 
-def _lacks_cdi_spec(stack: Stack) -> bool:
-    version = _toolkit_version(stack)
+def _lacks_cdi_spec(case: NodeCase) -> bool:
+    version = _toolkit_version(case.stack)
     expects_spec = version is not None and version >= _CDI_BY_DEFAULT
-    found_none = stack.clues_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA)
-    return expects_spec and stack.host.cdi_kinds == () and bool(found_none)
+    found_none = case.clues_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA)
+    return expects_spec and case.stack.host.cdi_kinds == () and bool(found_none)
 
 
 def too_old_for_mig(stack: Stack) -> bool:
@@ -238,9 +237,9 @@ def too_old_for_mig(stack: Stack) -> bool:
 
 def old_toolkit(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.TOOLKIT_TOO_OLD
-    clues, driver = stack.clues_for(code), stack.host.nvidia_driver
+    clues, driver = case.clues_for(code), stack.host.nvidia_driver
     for_mig = too_old_for_mig(stack) and (
-        bool(stack.clues_for(Code.MIG_NOT_EXPOSED)) or not case.offers_partitions
+        bool(case.clues_for(Code.MIG_NOT_EXPOSED)) or not case.offers_partitions
     )
     if not clues and not for_mig:
         return

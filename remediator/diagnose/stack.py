@@ -1,34 +1,26 @@
-"""One node's GPU stack: which GPUs it has, which pods serve them, and which are in trouble."""
+"""One node's GPU stack: which GPUs it has, which pods serve them, and whether it is starting."""
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from exporter.report.device_ids import AMD, INTEL, NVIDIA, resource_vendor
 from exporter.report.schema import Gpu, Host, Report
-from remediator.diagnose.clues import Clue, Suspect, log_of, read_clue
 from remediator.diagnose.fleet import Fleet
 from remediator.diagnose.lazy import lazy
-from remediator.diagnose.meanings import by_meaning
 from remediator.diagnose.pod_state import (
-    NEVER_STARTED,
     State,
-    Trouble,
-    ending_of,
     is_calm,
     started_at,
     trouble_of,
     unready_since,
 )
-from remediator.model.finding import Code
 from remediator.model.machine_types import gpu_signs, would_show_gpus
 from remediator.model.objects import Node, Pod
 from remediator.model.plugins import VENDOR_NAMES, Component, Role, component_of
-from remediator.model.resources import by_vendor, gpu_requests, uses_gpus
+from remediator.model.resources import by_vendor
 
 _INSTALL_SECONDS = 900
-_ENDED_SECONDS = 3600
-_MOST_ENDED = 3
 GPU_WORDS = re.compile(r"gpu|nvidia|accelerator", re.IGNORECASE)
 _NO_HOST = Host()
 
@@ -72,7 +64,7 @@ class Stack:
     def gpus(self) -> dict[str, str]:
         """By vendor, how we know that the node has such GPUs for containers."""
         report = self.report
-        if report and report.is_ok("pci"):
+        if report and self.bus_is_known:
             seen: dict[str, str] = {}
             for gpu in report.gpus:
                 if gpu.vendor not in seen and is_for_containers(gpu):
@@ -134,7 +126,7 @@ class Stack:
         if vendor in self.gpus or self.allocatable.get(vendor):
             return None
         name = VENDOR_NAMES[vendor]
-        if self.report and self.report.is_ok("pci"):
+        if self.bus_is_known:
             return f"the exporter finds no {name} GPU for containers on the PCI bus"
         if self.is_marked_for_gpus or self.node.name not in self.fleet.view.nodes:
             return None
@@ -191,97 +183,17 @@ class Stack:
         return any(pod.terminating or self.is_recent(started_at(pod)) for pod in plugins)
 
     @lazy
-    def suspects(self) -> list[Suspect]:
-        logs = self.fleet.view.logs
-        if not self.restless and not logs and not self._may_be_idle:
-            return []
-        found = []
-        for pod in self.pods:
-            trouble, component = trouble_of(pod, self.now), self.components.get(pod.key)
-            if component:
-                suspect = trouble or self._is_idle(pod, component)
-            elif trouble:
-                suspect = trouble.state is State.FAILING or uses_gpus(pod)
-            else:
-                suspect = pod.key in logs and not pod.finished and uses_gpus(pod)
-            if suspect:
-                found.append(Suspect(pod, component, trouble))
-        return found + self._lately_ended()
-
-    @lazy
     def restless(self) -> list[Pod]:
         """The pods that are anything but running steadily."""
         return [pod for pod in self.pods if not is_calm(pod)]
 
-    @property
-    def _may_be_idle(self) -> bool:
-        served = self.allocatable
-        if self.report and self.report.is_ok("pci"):
-            return not all(map(served.get, self.gpus))
-        return not all(served.get(component.vendor) for component in self.components.values())
-
-    def _lately_ended(self) -> list[Suspect]:
-        """Failed pods speak for the node until a GPU pod has started there since."""
-        ended = [
-            (_finished_at(trouble) or self.now, Suspect(pod, None, trouble))
-            for pod in self.restless
-            if (trouble := ending_of(pod)) and (uses_gpus(pod) or _never_started(trouble))
-        ]
-        if not ended:
-            return []
-        fine = (pod for pod in self.pods if is_calm(pod) or pod.status.phase == "Succeeded")
-        starts = [started_at(pod) for pod in fine if gpu_requests(pod.spec)]
-        since = max(filter(None, (*starts, self.now - timedelta(seconds=_ENDED_SECONDS))))
-        ended.sort(key=lambda each: each[0], reverse=True)
-        return [suspect for moment, suspect in ended[:_MOST_ENDED] if moment >= since]
-
-    def _is_idle(self, pod: Pod, component: Component) -> bool:
-        """With failOnInitError off, a plugin that cannot work stays Running and Ready."""
-        if pod.terminating or component.role not in (Role.PLUGIN, Role.DISCOVERY):
-            return False
-        if component.role is Role.DISCOVERY and self._is_refused_mig(pod):
-            return True
-        return self.offers_none(component.vendor) and not self.lacks_gpus(component.vendor)
-
-    def _is_refused_mig(self, discovery: Pod) -> bool:
-        """It can be, and stay up, on a node that still offers its whole GPUs."""
-        if "Insufficient Permissions" not in log_of(self.fleet.view, discovery):
-            return False
-        product = self.node.metadata.labels.get("nvidia.com/gpu.product", "")
-        return "-MIG-" not in product and not any("/mig-" in n for n in self.node.status.capacity)
-
     @lazy
-    def clues(self) -> dict[Code, list[Clue]]:
-        """What each suspect says, under the code that it points to on this node."""
-        if not self.suspects:
-            return {}
-        view = self.fleet.view
-        return by_meaning(self, (read_clue(view, each, self.now) for each in self.suspects))
-
-    def clues_for(self, code: Code, vendor: str | None = None) -> list[Clue]:
-        if code not in self.clues:
-            return []
-        return [clue for clue in self.clues[code] if vendor in (None, clue.vendor)]
-
-    def clues_by_vendor(self, code: Code) -> list[tuple[str, list[Clue]]]:
-        if code not in self.clues:
-            return []
-        vendors = sorted({clue.vendor for clue in self.clues[code]})
-        return [(vendor, self.clues_for(code, vendor)) for vendor in vendors]
+    def bus_is_known(self) -> bool:
+        return self.report is not None and self.report.is_ok("pci")
 
     @lazy
     def driver_answers(self) -> bool:
         return self.report is not None and self.report.is_ok("nvml")
-
-
-def _finished_at(ending: Trouble) -> datetime | None:
-    ended = ending.container.state.terminated if ending.container else None
-    return ended.finished_at if ended else None
-
-
-def _never_started(ending: Trouble) -> bool:
-    ended = ending.container.state.terminated if ending.container else None
-    return ended is not None and ended.reason in NEVER_STARTED
 
 
 def is_for_containers(gpu: Gpu) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from exporter.report.device_ids import NVIDIA, Presence, find_gpu, is_mig
+from remediator.diagnose import advice
 from remediator.diagnose.case import Holding, NodeCase
 from remediator.diagnose.start_errors import StartError, start_error
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity
 from remediator.model.objects import Pod
-from remediator.model.plugins import plugin_pods
 from remediator.model.text import count, excerpt, some_of
 
 
@@ -37,7 +37,7 @@ def stale_plugin(case: NodeCase) -> Iterator[Finding]:
         )
     else:
         return
-    plugins = plugin_pods(case.pods, NVIDIA, case.policy.plugins)
+    plugins = case.stack.serving(NVIDIA)
     yield Finding(
         id=identity,
         code=code,
@@ -48,7 +48,7 @@ def stale_plugin(case: NodeCase) -> Iterator[Finding]:
         summary=summary,
         evidence=evidence,
         fix="Restart the device plugin, so that it lists the GPUs again"
-        + (f": {_delete(plugins[0])}" if plugins else "."),
+        + (f": {advice.delete(plugins[0])}" if plugins else "."),
     )
 
 
@@ -61,7 +61,7 @@ def pinned_pods(case: NodeCase) -> Iterator[Finding]:
     for key, holdings in groupby(sorted(case.dead_holdings, key=_pod_key), key=_pod_key):
         pinned.add(key)
         yield _pinned(case, list(holdings))
-    for pod, _, trouble in case.stack.suspects:
+    for pod, _, trouble in case.suspects:
         if trouble is None or pod.key in pinned:
             continue
         error = start_error(case.view, pod, case.now)
@@ -101,7 +101,7 @@ def _pinned(case: NodeCase, holdings: list[Holding]) -> Finding:
             if case.dead_offers
             else "Replace the pod: "
         )
-        + _delete(pod)
+        + advice.delete(pod)
         + ("" if pod.metadata.controller else " (it has no controller: create it again yourself)"),
     )
 
@@ -129,7 +129,7 @@ def _perhaps_pinned(case: NodeCase, pod: Pod, error: StartError) -> Finding:
         summary=f"Pod {pod.key} may be pinned to a GPU that is gone.",
         evidence=(_symptom(error), "no fresh, complete report says which GPUs the node has"),
         fix="Look for the id in `nvidia-smi -L` on the node. If it is not there, restart the"
-        f" device plugin on that node, and only then: {_delete(pod)}",
+        f" device plugin on that node, and only then: {advice.delete(pod)}",
     )
 
 
@@ -144,7 +144,3 @@ def _what_the_driver_has(case: NodeCase, ids: tuple[str, ...]) -> str:
     if any(map(is_mig, ids)):
         names = [part.id for gpu in gpus for part in gpu.partitions or ()] or names
     return f"the driver has {some_of(names) or 'no GPU that it can name'}"
-
-
-def _delete(pod: Pod) -> str:
-    return f"kubectl -n {pod.metadata.namespace} delete pod {pod.metadata.name}"

@@ -1,46 +1,89 @@
-"""Whose events and logs are worth fetching. Each costs a request, so few are."""
+"""Which of a node's pods may tell of a fault."""
 
-from collections.abc import Iterator
+from datetime import datetime, timedelta
 
-from exporter.report.device_ids import NVIDIA
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.clues import Suspect
-from remediator.diagnose.mig import hides_instances
-from remediator.diagnose.pod_state import NEVER_STARTED, State, has_run
-from remediator.model.objects import Terminated
-from remediator.model.resources import uses_gpus
-from remediator.model.view import Kind, Lookup
+from remediator.diagnose.clues import Suspect, log_of
+from remediator.diagnose.pod_state import (
+    NEVER_STARTED,
+    State,
+    Trouble,
+    ending_of,
+    is_calm,
+    started_at,
+    trouble_of,
+)
+from remediator.diagnose.stack import Stack
+from remediator.model.objects import Pod
+from remediator.model.plugins import Component, Role
+from remediator.model.resources import gpu_requests, uses_gpus
 
-_MOST_WORKLOADS = 3  # on one node; pods that fail for the node's sake all say the same
-_STARTING_SECONDS = 30
-
-
-def lookups(case: NodeCase) -> Iterator[Lookup]:
-    stack = case.stack
-    workloads = [each for each in stack.suspects if not each.role and _may_tell(case, each)]
-    reachable = bool(stack.suspects) and not case.node.not_ready  # logs come from the kubelet
-    for suspect in [each for each in stack.suspects if each.role] + workloads[:_MOST_WORKLOADS]:
-        pod, ended = suspect.pod, _last_end(suspect)
-        if ended and ended.reason in NEVER_STARTED and ended.message:
-            continue  # it has no log, and its events repeat its status
-        if suspect.trouble:
-            yield Lookup(Kind.EVENT, pod.key)
-        if reachable and has_run(pod) and (suspect.role or (ended and ended.reason == "Error")):
-            yield Lookup(Kind.LOG, pod.key)
-    if stack.unhealthy_devices(NVIDIA) or hides_instances(case):
-        yield from (Lookup(Kind.LOG, pod.key) for pod in stack.serving(NVIDIA))
+_ENDED_SECONDS = 3600
+_MOST_ENDED = 3
 
 
-def _may_tell(case: NodeCase, workload: Suspect) -> bool:
-    pod, trouble = workload.pod, workload.trouble
-    if trouble is None or not uses_gpus(pod):
+def find_suspects(stack: Stack) -> list[Suspect]:
+    logs = stack.fleet.view.logs
+    if not stack.restless and not logs and not _may_be_idle(stack):
+        return []
+    found = []
+    for pod in stack.pods:
+        trouble, component = trouble_of(pod, stack.now), stack.components.get(pod.key)
+        if component:
+            suspect = trouble or _is_idle(stack, pod, component)
+        elif trouble:
+            suspect = trouble.state is State.FAILING or uses_gpus(pod)
+        else:
+            suspect = pod.key in logs and not pod.finished and uses_gpus(pod)
+        if suspect:
+            found.append(Suspect(pod, component, trouble))
+    return found + _lately_ended(stack)
+
+
+def _may_be_idle(stack: Stack) -> bool:
+    served = stack.allocatable
+    if stack.bus_is_known:
+        return not all(map(served.get, stack.gpus))
+    return not all(served.get(component.vendor) for component in stack.components.values())
+
+
+def _lately_ended(stack: Stack) -> list[Suspect]:
+    """Failed pods speak for the node until a GPU pod has started there since."""
+    ended = [
+        (_finished_at(trouble) or stack.now, Suspect(pod, None, trouble))
+        for pod in stack.restless
+        if (trouble := ending_of(pod)) and (uses_gpus(pod) or _never_started(trouble))
+    ]
+    if not ended:
+        return []
+    fine = (pod for pod in stack.pods if is_calm(pod) or pod.status.phase == "Succeeded")
+    starts = [started_at(pod) for pod in fine if gpu_requests(pod.spec)]
+    since = max(filter(None, (*starts, stack.now - timedelta(seconds=_ENDED_SECONDS))))
+    ended.sort(key=lambda each: each[0], reverse=True)
+    return [suspect for moment, suspect in ended[:_MOST_ENDED] if moment >= since]
+
+
+def _is_idle(stack: Stack, pod: Pod, component: Component) -> bool:
+    """With failOnInitError off, a plugin that cannot work stays Running and Ready."""
+    if pod.terminating or component.role not in (Role.PLUGIN, Role.DISCOVERY):
         return False
-    if trouble.state is State.WAITING:
-        return not case.stack.is_recent(pod.metadata.creation_timestamp, _STARTING_SECONDS)
-    # One that holds a dead id is explained already, and its repair should not wait.
-    return not any(held.pod is pod and held.device.presence.gone for held in case.holdings)
+    if component.role is Role.DISCOVERY and _is_refused_mig(stack, pod):
+        return True
+    return stack.offers_none(component.vendor) and not stack.lacks_gpus(component.vendor)
 
 
-def _last_end(suspect: Suspect) -> Terminated | None:
-    status = suspect.trouble.container if suspect.trouble else None
-    return (status.state.terminated or status.last_state.terminated) if status else None
+def _is_refused_mig(stack: Stack, discovery: Pod) -> bool:
+    """It can be, and stay up, on a node that still offers its whole GPUs."""
+    if "Insufficient Permissions" not in log_of(stack.fleet.view, discovery):
+        return False
+    product = stack.node.metadata.labels.get("nvidia.com/gpu.product", "")
+    return "-MIG-" not in product and not any("/mig-" in n for n in stack.node.status.capacity)
+
+
+def _finished_at(ending: Trouble) -> datetime | None:
+    ended = ending.container.state.terminated if ending.container else None
+    return ended.finished_at if ended else None
+
+
+def _never_started(ending: Trouble) -> bool:
+    ended = ending.container.state.terminated if ending.container else None
+    return ended is not None and ended.reason in NEVER_STARTED

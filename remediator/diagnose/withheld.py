@@ -1,5 +1,6 @@
 """GPUs that NVIDIA's plugin has marked unhealthy. It never takes the mark back."""
 
+import re
 from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA, inventory_doubt
@@ -8,18 +9,23 @@ from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.clues import log_of
 from remediator.diagnose.hardware import expected_gpus
-from remediator.diagnose.signatures import CANNOT_WATCH_HEALTH, HARMLESS_XIDS, MARKED_UNHEALTHY, XID
+from remediator.diagnose.xids import HARMLESS_XIDS, xids_in
 from remediator.model.finding import Code, Finding
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Pod
 from remediator.model.text import count, excerpt
+
+_MARKED_UNHEALTHY = re.compile(
+    r"marked unhealthy|marking .{0,30}unhealthy|will go unhealthy", re.IGNORECASE
+)
+_CANNOT_WATCH_HEALTH = re.compile(r"too old to support healthchecking")
 
 
 def unhealthy_marks(case: NodeCase) -> list[str]:
     """The lines in which the running plugin withdrew a device."""
     plugins = case.stack.serving(NVIDIA) if case.stack.unhealthy_devices(NVIDIA) else []
     log = log_of(case.view, plugins[0]) if plugins else ""
-    return [line for line in log.splitlines() if MARKED_UNHEALTHY.search(line)]
+    return [line for line in log.splitlines() if _MARKED_UNHEALTHY.search(line)]
 
 
 def withheld_gpus(case: NodeCase) -> Iterator[Finding]:
@@ -31,7 +37,7 @@ def withheld_gpus(case: NodeCase) -> Iterator[Finding]:
     gpus = _not_offered(case, report, marks) if report else []
     if any(gpu.lost or gpu.health == FAILED or _needs_repair(gpu) for gpu in gpus):
         return  # the plugin is right, and the GPU's own finding says why
-    xids = {int(number) for line in marks for number in XID.findall(line)}
+    xids = xids_in(*marks)
     if report is None and xids - HARMLESS_XIDS:
         return  # `hearsay` tells of the fault
     reasons = [reason for gpu in gpus for reason in gpu.reasons if reason.code.startswith("xid")]
@@ -59,7 +65,7 @@ def withheld_gpus(case: NodeCase) -> Iterator[Finding]:
 
 
 def _fix(plugins: list[Pod], marks: list[str], *, sure: bool) -> str:
-    if any(map(CANNOT_WATCH_HEALTH.search, marks)):
+    if any(map(_CANNOT_WATCH_HEALTH.search, marks)):
         command = advice.set_env(plugins[0], "DP_DISABLE_HEALTHCHECKS=all")
         return f"The GPU cannot report its health. Upgrade the plugin, or: {command}"
     restart = f": {advice.delete(plugins[0])}" if plugins else "."
@@ -77,21 +83,21 @@ def _needs_repair(gpu: Gpu) -> bool:
 
 def _not_offered(case: NodeCase, report: Report, marks: list[str]) -> list[Gpu]:
     """The GPUs of which the kubelet lacks the whole, a MIG instance or one of several replicas."""
-    replicas: dict[str, bool] = {}
+    if not report.is_ok("podresources"):
+        return []
+    has_every_replica: dict[str, bool] = {}
     for resource in report.resources:
         most = max((device.replicas or 1 for device in resource.devices), default=1)
-        replicas |= {device.id: (device.replicas or 1) == most for device in resource.devices}
+        has_every_replica |= {each.id: (each.replicas or 1) == most for each in resource.devices}
 
     def whole(*names: str | None) -> bool:
-        return any(replicas.get(name or "") for name in names)
+        return any(has_every_replica.get(name or "") for name in names)
 
     def offered(gpu: Gpu) -> bool:
         parts = [whole(part.id, *part.aliases) for part in gpu.partitions or ()]
         return whole(gpu.uuid, *gpu.aliases) or (bool(parts) and all(parts))
 
     gpus = [gpu for gpu in report.gpus if gpu.vendor == NVIDIA and not gpu.set_aside]
-    if not report.is_ok("podresources"):
-        return []
     lacking = [gpu for gpu in gpus if not offered(gpu)]
     if lacking or expected_gpus(case) > len(report.gpus) or (case.history and case.history.missing):
         return lacking  # with none, the mark is on a card that has left
@@ -100,7 +106,7 @@ def _not_offered(case: NodeCase, report: Report, marks: list[str]) -> list[Gpu]:
 
 
 def _is_named(gpu: Gpu, marks: list[str]) -> bool:
-    return any(gpu.uuid and gpu.uuid in line and XID.search(line) for line in marks)
+    return any(gpu.uuid and gpu.uuid in line and xids_in(line) for line in marks)
 
 
 def _doubt(case: NodeCase, gpus: list[Gpu], xids: set[int]) -> str | None:

@@ -3,7 +3,7 @@
 from remediator.model.objects import Node
 
 MIG_CONFIG_STATE = "nvidia.com/mig.config.state"
-_UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
+UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 # `upgrade-required` only queues a node, and can stand for weeks.
 _UPGRADE_AT_REST = ("", "upgrade-done", "upgrade-required")
 _LEAVING_TAINTS = (
@@ -16,8 +16,8 @@ _LEAVING_TAINTS = (
 def maintenance(node: Node) -> str | None:
     """What is being done to the node, or None."""
     labels = node.metadata.labels
-    if (state := labels.get(_UPGRADE_STATE, "")) not in _UPGRADE_AT_REST:
-        return f"a driver upgrade is under way ({_UPGRADE_STATE}={state})"
+    if (state := labels.get(UPGRADE_STATE, "")) not in _UPGRADE_AT_REST:
+        return f"a driver upgrade is under way ({UPGRADE_STATE}={state})"
     if (state := labels.get(MIG_CONFIG_STATE, "")) in ("pending", "rebooting"):
         return f"MIG is being reconfigured ({MIG_CONFIG_STATE}={state})"
     for key, value in labels.items():

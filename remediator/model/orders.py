@@ -58,6 +58,11 @@ def node_paused(node: Node) -> bool:
     return _is_set(node.metadata.annotations.get(PAUSED))
 
 
+def paused_at(note: str) -> datetime | None:
+    """`remediator pause` puts the time before the reason."""
+    return _timestamp(note.partition(" ")[0])
+
+
 def approval(node: Node, finding_id: str) -> str:
     return f"{finding_id}@{node.status.node_info.boot_id}"
 

@@ -71,10 +71,14 @@ def selector_mismatch(spec: PodSpec, node: Node) -> str | None:
     return f"its node affinity wants {' or '.join(map(_describe, terms))}"
 
 
+def required_terms(spec: PodSpec) -> tuple[NodeSelectorTerm, ...]:
+    affinity = spec.affinity.node_affinity if spec.affinity else None
+    return affinity.required.node_selector_terms if affinity and affinity.required else ()
+
+
 def nodes_named_by(spec: PodSpec) -> list[str]:
     """A DaemonSet ties each pod to its node by an affinity for the name."""
-    affinity = spec.affinity.node_affinity if spec.affinity else None
-    terms = affinity.required.node_selector_terms if affinity and affinity.required else ()
+    terms = required_terms(spec)
     rules = (rule for term in terms for rule in term.match_fields if rule.operator == "In")
     return [name for rule in rules for name in rule.values]
 

@@ -11,7 +11,7 @@ from exporter.health.xids import XIDS
 from exporter.report.device_ids import Presence, presence
 from exporter.sources import kmsg
 from exporter.sources.nvidia_events import Event, parse
-from remediator.diagnose.signatures import HARMLESS_XIDS
+from remediator.diagnose.xids import HARMLESS_XIDS
 from tests.exporter.probing import Probes, verdict, verdicts
 from tests.exporter.running import GPU, run
 from tests.standins.host import Mig, make_gpu, make_uuid

@@ -427,7 +427,8 @@ def test_nouveau_holds_the_gpu():
     report = {"gpus": [gpu(kernelDriver="nouveau", **BLIND)], "sources": {"nvml": "absent"}}
     result = run(node(gpus=None), installer, status=CREATING, report=report)
     fix = explained(result, "driver-not-loaded", "confirmed")["fix"]
-    assert ("blacklist nouveau" in fix, "Do not restart" in fix) == (True, True)
+    assert "blacklist nouveau" in fix
+    assert "Do not restart" in fix
 
 
 def test_the_intel_plugin_runs_out_of_inotify_instances():
@@ -436,7 +437,8 @@ def test_the_intel_plugin_runs_out_of_inotify_instances():
     log = f"Failed to serve {I915}: too many open files"
     result = run(node(gpus=None), plugins=intel_plugin(), status=crashing(), log=log, report=report)
     fix = explained(result, "plugin-out-of-watchers", "confirmed")["fix"]
-    assert ("max_user_instances" in fix, "LimitNOFILE" in fix) == (True, False)
+    assert "max_user_instances" in fix
+    assert "LimitNOFILE" not in fix
 
 
 def test_earlier_mig_layouts_stay_in_the_nodes_status():
@@ -476,10 +478,8 @@ def test_crio_needs_no_handler_and_a_chart_asks_for_one():
 def test_k3s_runs_the_plugin_under_its_default_runtime():
     result = run(node(gpus=None, kubeletVersion="v1.21.4+k3s1"), log=NO_LIBRARY)
     fix = explained(result, "runtime-not-configured")["fix"]
-    assert ("runtimeClassName" in fix, "Do not edit containerd's config.toml" in fix) == (
-        True,
-        True,
-    )
+    assert "runtimeClassName" in fix
+    assert "Do not edit containerd's config.toml" in fix
 
 
 def labelled_for(seconds, labels, **options):

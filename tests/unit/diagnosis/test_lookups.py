@@ -126,3 +126,23 @@ def test_the_previous_run_is_read_while_it_still_tells(status, runs):
     fetched = fetch(LogServer(), Lookup(Kind.LOG, PLUGIN), msgspec.convert(plugin, Pod))
 
     assert fetched.found.split() == [f"nvidia-device-plugin-ctr:{run}" for run in runs]
+
+
+class EventServer:
+    def request(self, method, path, query):
+        self.asked = path, query["fieldSelector"]
+        return b'{"items": []}'
+
+    def decode(self, body, form):
+        return form()
+
+
+@pytest.mark.parametrize(
+    ("subject", "kind"),
+    [(daemon_events_key("gpus", "plugin"), "DaemonSet"), ("gpus/plugin", "Pod")],
+)
+def test_whose_events_are_asked_for(subject, kind):
+    server = EventServer()
+    fetch(server, Lookup(Kind.EVENT, subject), None)
+    selector = f"involvedObject.kind={kind},involvedObject.name=plugin"
+    assert server.asked == ("/api/v1/namespaces/gpus/events", selector)

@@ -2,12 +2,9 @@
 
 import pytest
 
-from remediator.cluster.lookups import fetch
-from remediator.model.view import Kind, Lookup, daemon_events_key
 from tests.unit.builders import (
     GPU,
     NODE,
-    PLUGIN,
     allocation,
     container,
     crashing,
@@ -218,23 +215,3 @@ def test_other_tainted_nodes_need_no_plugin():
     assert ABSENT not in tainted("team=web:NoSchedule", pending_pod()).codes
     assert ABSENT not in tainted(taint, pending_pod(), labels=cpu_type).codes
     assert ABSENT not in tainted(taint, pending_pod(), empty_bus).codes
-
-
-class EventServer:
-    def request(self, method, path, query):
-        self.asked = path, query["fieldSelector"]
-        return b'{"items": []}'
-
-    def decode(self, body, form):
-        return form()
-
-
-@pytest.mark.parametrize(
-    ("subject", "kind"),
-    [(daemon_events_key("gpus", PLUGIN), "DaemonSet"), (f"gpus/{PLUGIN}", "Pod")],
-)
-def test_whose_events_are_asked_for(subject, kind):
-    server = EventServer()
-    fetch(server, Lookup(Kind.EVENT, subject), None)
-    selector = f"involvedObject.kind={kind},involvedObject.name={PLUGIN}"
-    assert server.asked == ("/api/v1/namespaces/gpus/events", selector)

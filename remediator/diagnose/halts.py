@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-import msgspec
-
-from exporter.report.schema import Timestamp
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.fleet import Fleet
 from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
-from remediator.model.orders import PAUSED, breaker_tripped, everything_paused, node_paused
+from remediator.model.orders import (
+    PAUSED,
+    breaker_tripped,
+    everything_paused,
+    node_paused,
+    paused_at,
+)
 from remediator.model.text import duration, excerpt
 from remediator.model.view import CONTROL_CONFIG_MAP
 
@@ -35,7 +38,7 @@ def long_global_pause(fleet: Fleet) -> Iterator[Finding]:
     # One written by hand has no time of its own, and may be as old as the ConfigMap.
     maps = (each.metadata for each in fleet.view.config_maps.values())
     created = next(each.creation_timestamp for each in maps if each.name == CONTROL_CONFIG_MAP)
-    if _is_long(fleet, _began(note) or created, fleet.now):
+    if _is_long(fleet, paused_at(note) or created, fleet.now):
         yield _forgotten(fleet, finding_id(Code.MAINTENANCE_STUCK, PAUSED), None, note)
 
 
@@ -44,17 +47,9 @@ def long_node_pause(case: NodeCase) -> Iterator[Finding]:
     if not node_paused(case.node):
         return
     note = case.node.metadata.annotations[PAUSED]
-    if _is_long(case.fleet, _began(note), case.now):
+    if _is_long(case.fleet, paused_at(note), case.now):
         identity = case.id_for(Code.MAINTENANCE_STUCK, PAUSED)
         yield _forgotten(case.fleet, identity, case.node.name, note)
-
-
-def _began(note: str) -> datetime | None:
-    try:
-        began: datetime = msgspec.convert(note.partition(" ")[0], Timestamp)
-    except msgspec.ValidationError:
-        return None
-    return began
 
 
 def _is_long(fleet: Fleet, began: datetime | None, now: datetime) -> bool:
@@ -69,7 +64,7 @@ def _forgotten(fleet: Fleet, identity: str, node: str | None, note: str) -> Find
         id=identity,
         code=Code.MAINTENANCE_STUCK,
         severity=Severity.WARNING,
-        confidence=Confidence.CONFIRMED if _began(note) else Confidence.SUSPECTED,
+        confidence=Confidence.CONFIRMED if paused_at(note) else Confidence.SUSPECTED,
         node=node,
         summary=f"{what} have been paused for more than {limit}.",
         evidence=(f"the pause says: {excerpt(note)}",),

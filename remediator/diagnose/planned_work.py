@@ -5,28 +5,29 @@ from typing import NamedTuple
 from exporter.report.device_ids import NVIDIA
 from remediator.diagnose.pod_state import unready_since
 from remediator.diagnose.stack import Stack
-from remediator.model.maintenance import MIG_CONFIG_STATE, maintenance
+from remediator.model.maintenance import MIG_CONFIG_STATE, UPGRADE_STATE, maintenance
 from remediator.model.plugins import Role
 from remediator.model.text import duration
 
-UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 _OVERDUE_SECONDS = 3600
 # These wait for other nodes, or for jobs to end.
 _PATIENT_SECONDS = {"upgrade-required": 7 * 86400, "wait-for-jobs-required": 7 * 86400}
 
 
-class Pause(NamedTuple):
+class PlannedWork(NamedTuple):
     what: str
     stuck: str | None  # why it will not end by itself
     failed: bool = False
 
 
-def pause_of(stack: Stack) -> Pause | None:
+def planned_work_on(stack: Stack) -> PlannedWork | None:
     labels = stack.node.metadata.labels
     upgrade = labels.get(UPGRADE_STATE, "")
     for key, state in ((UPGRADE_STATE, "upgrade-failed"), (MIG_CONFIG_STATE, "failed")):
         if labels.get(key) == state:
-            return Pause(f"the node has the label {key}={state}", "it has failed", failed=True)
+            return PlannedWork(
+                f"the node has the label {key}={state}", "it has failed", failed=True
+            )
     what = maintenance(stack.node)
     if what is None and upgrade != "upgrade-required":
         return None
@@ -35,8 +36,8 @@ def pause_of(stack: Stack) -> Pause | None:
     stuck = f"nothing has moved for at least {duration(lasted)}" if overdue else None
     if what is None:
         queued = f"a driver upgrade is queued ({UPGRADE_STATE}={upgrade})"
-        return Pause(queued, stuck) if stuck else None
-    return Pause(what, stuck)
+        return PlannedWork(queued, stuck) if stuck else None
+    return PlannedWork(what, stuck)
 
 
 def _lasted_at_least(stack: Stack) -> float:

@@ -1,0 +1,99 @@
+"""The reasons that the kubelet gives for refusing a pod. The first that matches counts."""
+
+import re
+from typing import NamedTuple
+
+
+class Rejection(NamedTuple):
+    """One reason for which the kubelet refuses a pod that was bound to its node."""
+
+    name: str
+    pattern: re.Pattern[str]
+    meaning: str
+    advice: str
+    passing: bool = False  # a reboot or a restarting plugin gives it on a healthy node
+    node_wide: bool = False  # it can hit every pod while the node still looks free
+
+
+REJECTIONS = (
+    Rejection(
+        "shared-request-too-large",
+        re.compile(r"maximum request size for shared resources"),
+        "more than one share of a shared GPU was asked for",
+        "Ask for 1 in the pod's limits: more shares give no more of the GPU.",
+    ),
+    Rejection(
+        "gpu-lost",
+        re.compile(r"GPU is lost|unable to get device link information|GPU_IS_LOST", re.IGNORECASE),
+        "the plugin cannot read one of the node's GPUs, which fails every allocation",
+        "Cordon the node, let the pods on its good GPUs finish, then power-cycle it.",
+        node_wide=True,
+    ),
+    Rejection(
+        "unknown-device",
+        re.compile(r"unknown device:|request with non-existing device"),
+        "the kubelet asks the plugin for a device that the plugin does not know",
+        "Restart the device plugin, so that both have the same list.",
+        node_wide=True,
+    ),
+    Rejection(
+        "device-changed",
+        re.compile(r"previously allocated devices are no longer healthy"),
+        "the kubelet restarted, and the GPU held before is gone or marked unhealthy",
+        "Compare `nvidia-smi -L` with what the node offers. A new pod gets another GPU.",
+    ),
+    Rejection(
+        "no-plugin-yet",
+        re.compile(r"no healthy devices present|unregistered device|unknown Device Plugin"),
+        "the plugin offered no device at that moment, as after a reboot or while it restarts",
+        "If it goes on, find out why the device plugin keeps going away.",
+        passing=True,
+    ),
+    Rejection(
+        "none-free",
+        re.compile(r"requested number of devices unavailable"),
+        "it had too few free devices",
+        "If the pod sets nodeName, remove it, so that the scheduler waits for a free GPU. If the"
+        " node has free GPUs, the kubelet's record is stale: drain the node, restart the kubelet,"
+        " and stop force-deleting GPU pods.",
+        node_wide=True,
+    ),
+    Rejection(
+        "out-of-resource",
+        re.compile(r"^OutOf|didn't have enough resource"),
+        "the node had too few GPUs at that moment",
+        "If the pod sets nodeName, remove it, so that the scheduler waits for a free GPU.",
+        passing=True,
+    ),
+    Rejection(
+        "topology",
+        re.compile(r"^TopologyAffinityError"),
+        "the free GPUs and CPUs are not on the NUMA nodes that its topology policy demands",
+        "Ask for no more than one NUMA node has, or relax the kubelet's topologyManagerPolicy.",
+    ),
+    Rejection(
+        "scheduler-bypassed",
+        re.compile(
+            r"(candidate|binding) pod (not )?found|no (binding|pending) pod|failed to find gpu id"
+            r"|device number not matched|device request not found|allocation by scheduler"
+        ),
+        "a GPU-sharing plugin found no choice of its own scheduler for the pod",
+        "Send the pod through that scheduler: set schedulerName, and remove nodeName.",
+    ),
+    Rejection(
+        "plugin-error",
+        re.compile(r"rpc error|rpc failed"),
+        "the device plugin failed the allocation",
+        "Read the device plugin's log from that moment.",
+        node_wide=True,
+    ),
+    Rejection(
+        "other",
+        re.compile(r""),
+        "the kubelet could not allocate devices",
+        "Read the kubelet's log from that moment.",
+        passing=True,
+    ),
+)
+# The CPU, memory and topology managers reject pods under the same reason.
+NOT_ABOUT_DEVICES = re.compile(r"\bcpus?\b|memory ?manager|NUMA|hugepages", re.IGNORECASE)
