@@ -25,7 +25,7 @@ def notifying(
     if settings is None:
         yield None
         return
-    from remediator.notify.notifier import running
+    from remediator.notify.worker import running
 
     with running(settings, database, dry_run=dry_run, may_send=may_send) as notifier:
         yield notifier

@@ -82,7 +82,7 @@ class Incident(_Message, kw_only=True):
     needy: list[str] = []  # those of them that a person is asked to see to
     plan: list[Step] = []
     log: list[str] = []  # its newest lines
-    lines: int = 0
+    lines: int = 0  # that the log has ever had
     done: dict[str, int] = {}  # by action
     last_attempt: int = 0
     quiet_at: float | None = None
@@ -110,7 +110,7 @@ class Incident(_Message, kw_only=True):
         return any(finding.confirmed for finding in self.findings)
 
     def alarms(self) -> set[str]:
-        """Each is worth interrupting people for, once. Up to the slash it names its kind."""
+        """Keys, as KIND/OCCASION, of what is worth interrupting people for, once each."""
         kinds = {"again"} if self.reopenings else set()
         for finding in (self.problems[each].finding for each in self.needy):
             kinds.add(finding.code)
@@ -121,7 +121,7 @@ class Incident(_Message, kw_only=True):
         return {f"{kind}/{self.key}.{self.reopenings}" for kind in kinds}
 
     def milestones(self) -> set[str]:
-        """Each is worth another post, where the first cannot be edited."""
+        """Keys of what is worth another post, where the first cannot be edited."""
         return {f"ended/{self.reopenings}"} if self.ended_at else set()
 
 

@@ -6,7 +6,7 @@ from remediator.model.finding import Code
 from remediator.model.remedies import CARD_FAULTS
 from remediator.model.step import Action
 from remediator.model.text import count
-from remediator.notify.book import Book
+from remediator.notify.cache import OutboxCache
 from remediator.notify.incident import Digest, Incident, Problem, State, Status
 from remediator.notify.tracking import RELAPSE_SECONDS, is_followed
 from remediator.remedy.attention import is_moving
@@ -23,34 +23,34 @@ _LONGEST_STORM_SECONDS = 1800
 log = logging.getLogger(__name__)
 
 
-def review(book: Book, now: float, *, closing: bool, sending: str | None) -> None:
+def review(cache: OutboxCache, now: float, *, closing: bool, sending: str | None) -> None:
     """When `closing`, nothing waits. `sending` is the key of a message that is on its way."""
-    for incident in list(book.incidents.values()):
-        _review_incident(book, incident, now, closing)
-        if incident.key != sending and _was_a_blip(incident):
-            book.remove(incident)
-    _gather_storm(book, now, closing, sending)
-    for key, members in book.members().items():
-        _review_digest(book, book.digests[key], members, now)
+    for incident in list(cache.incidents.values()):
+        _review_incident(cache, incident, now, closing)
+        if incident.key != sending and _ended_before_due(incident):
+            cache.remove(incident)
+    _gather_storm(cache, now, closing, sending)
+    for key, members in cache.members().items():
+        _review_digest(cache, cache.digests[key], members, now)
 
 
-def ripe_at(incident: Incident) -> float:
+def first_due_at(incident: Incident) -> float:
     return incident.opened_at + (GATHER_SECONDS if incident.confirmed else HOLD_SECONDS)
 
 
-def forget(book: Book, pending: set[str], now: float) -> None:
-    members = book.members()
-    for key, digest in list(book.digests.items()):
+def forget(cache: OutboxCache, pending: set[str], now: float) -> None:
+    members = cache.members()
+    for key, digest in list(cache.digests.items()):
         over = digest.ended_at and now - digest.ended_at >= RELAPSE_SECONDS
         if over and key not in pending and not any(is_followed(m, now) for m in members[key]):
             for member in members[key]:
-                book.remove(member)
-            book.remove(digest)
-    ended = [incident for incident in book.incidents.values() if incident.ended_at]
+                cache.remove(member)
+            cache.remove(digest)
+    ended = [incident for incident in cache.incidents.values() if incident.ended_at]
     for number, incident in enumerate(sorted(ended, key=lambda each: -(each.ended_at or 0))):
         untold = (incident.digest or incident.key) in pending
         if number >= MOST_ENDED or not (untold or incident.digest or is_followed(incident, now)):
-            book.remove(incident)
+            cache.remove(incident)
             if untold:
                 log.warning(
                     "%s: Slack will not hear of %s: the outbox keeps %s",
@@ -60,7 +60,7 @@ def forget(book: Book, pending: set[str], now: float) -> None:
                 )
 
 
-def _review_incident(book: Book, incident: Incident, now: float, closing: bool) -> None:
+def _review_incident(cache: OutboxCache, incident: Incident, now: float, closing: bool) -> None:
     quiet = not incident.plan and all(problem.over for problem in incident.problems.values())
     if quiet and incident.ended_at:
         return
@@ -76,9 +76,9 @@ def _review_incident(book: Book, incident: Incident, now: float, closing: bool) 
             incident.flapping = incident.status is not Status.NOTED
         incident.quiet_at = incident.ended_at = None
     incident.needy = [key for key, p in incident.problems.items() if _is_needy(p, now, closing)]
-    incident.status = _status(incident, book.dry_run)
+    incident.status = _status(incident, cache.dry_run)
     if (incident.status, incident.needy, incident.ended_at) != before:
-        book.revise(incident)
+        cache.revise(incident)
 
 
 def _is_needy(problem: Problem, now: float, closing: bool) -> bool:
@@ -108,39 +108,38 @@ def _status(incident: Incident, dry_run: bool) -> Status:
     return Status.UNSURE if State.UNSEEN in states else Status.NOTED
 
 
-def _was_a_blip(incident: Incident) -> bool:
-    """It went by itself before it was ever due."""
+def _ended_before_due(incident: Incident) -> bool:
     if incident.status is not Status.RESOLVED or not _is_unannounced(incident) or incident.lines:
         return False
     swapped = any(finding.code is Code.GPU_UUID_DRIFT for finding in incident.findings)
-    return not swapped and (incident.quiet_at or 0) < ripe_at(incident)
+    return not swapped and (incident.quiet_at or 0) < first_due_at(incident)
 
 
 def _is_unannounced(incident: Incident) -> bool:
     return incident.told.posted_at is None and incident.digest is None
 
 
-def _gather_storm(book: Book, now: float, closing: bool, sending: str | None) -> None:
-    incidents = book.incidents.values()
+def _gather_storm(cache: OutboxCache, now: float, closing: bool, sending: str | None) -> None:
+    incidents = cache.incidents.values()
     waiting = [each for each in incidents if _is_unannounced(each) and each.key != sending]
-    ripe = [
+    due = [
         each
         for each in waiting
-        if closing or (now >= ripe_at(each) and each.status is not Status.WATCHING)
+        if closing or (now >= first_due_at(each) and each.status is not Status.WATCHING)
     ]
-    if not ripe:
+    if not due:
         return
-    digest = next((each for each in book.digests.values() if _is_gathering(each, now)), None)
+    digest = next((each for each in cache.digests.values() if _is_gathering(each, now)), None)
     if digest is None:
         lately = sum(now - (each.told.posted_at or 0) < _STORM_SECONDS for each in incidents)
-        if lately + max(len(ripe), sum(each.confirmed for each in waiting)) < _STORM_SIZE:
+        if lately + max(len(due), sum(each.confirmed for each in waiting)) < _STORM_SIZE:
             return
         digest = Digest(opened_at=now, changed_at=now)
-        book.add(digest)
+        cache.add(digest)
     digest.changed_at = now
-    for incident in ripe:
+    for incident in due:
         incident.digest = digest.key
-        book.revise(incident)
+        cache.revise(incident)
 
 
 def _is_gathering(digest: Digest, now: float) -> bool:
@@ -150,9 +149,9 @@ def _is_gathering(digest: Digest, now: float) -> bool:
     )
 
 
-def _review_digest(book: Book, digest: Digest, members: list[Incident], now: float) -> None:
+def _review_digest(cache: OutboxCache, digest: Digest, members: list[Incident], now: float) -> None:
     if not members:
-        book.remove(digest)
+        cache.remove(digest)
         return
     statuses = {member.status for member in members}
     digest.status = next(status for status in Status if status in statuses)

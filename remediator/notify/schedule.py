@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from remediator.notify.book import Book
+from remediator.notify.cache import OutboxCache
 from remediator.notify.incident import (
     Incident,
     Message,
@@ -12,7 +12,7 @@ from remediator.notify.incident import (
     digest_alarms,
     digest_milestones,
 )
-from remediator.notify.review import GATHER_SECONDS, HOLD_SECONDS, ripe_at
+from remediator.notify.review import GATHER_SECONDS, HOLD_SECONDS, first_due_at
 
 _EDIT_SECONDS = 10
 _DIGEST_EDIT_SECONDS = 30
@@ -36,18 +36,18 @@ class Call(NamedTuple):
     due_at: float
 
 
-def owed(book: Book, *, editable: bool) -> list[Call]:
+def owed(cache: OutboxCache, *, editable: bool) -> list[Call]:
     calls: list[Call] = []
-    for key, members in book.members().items():
-        digest = book.digests[key]
+    for key, members in cache.members().items():
+        digest = cache.digests[key]
         alarms, milestones = digest_alarms(members), digest_milestones(digest, members)
         calls += _calls(digest, members, alarms, milestones, digest.opened_at + GATHER_SECONDS)
-    for incident in book.incidents.values():
+    for incident in cache.incidents.values():
         about_to_end = incident.status is Status.WATCHING and not incident.flapping
         if incident.digest is None and not about_to_end:
             # What cannot be edited is better told once, with its outcome.
             held = incident.status is Status.REPAIRING and not editable
-            first_at = incident.opened_at + HOLD_SECONDS if held else ripe_at(incident)
+            first_at = incident.opened_at + HOLD_SECONDS if held else first_due_at(incident)
             calls += _calls(incident, [], incident.alarms(), incident.milestones(), first_at)
     return calls
 

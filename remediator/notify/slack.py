@@ -19,7 +19,6 @@ _TIMEOUT_SECONDS = 10
 _USUAL_RETRY_AFTER = 30
 _LONGEST_RETRY_AFTER = 3600
 _AS_WRITTEN: dict[str, Any] = {"parse": "none", "link_names": False}
-_POSTED_AS_WRITTEN = _AS_WRITTEN | {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 
 class Fault(Enum):
@@ -84,8 +83,7 @@ class Slack:
         """None from a webhook, which does not say what it posted."""
         if self._settings.token:
             return self._post(content, channel=self._settings.channel)
-        body = {"text": content.text, "blocks": content.blocks or None, **_POSTED_AS_WRITTEN}
-        answer = self._call(self._webhook.send_dict, body=body)
+        answer = self._call(self._webhook.send_dict, body=_body(content))
         # A mistyped URL can lead to a web page, with status 200.
         if answer.status_code != 200 or answer.body.strip() != "ok":
             raise self._refusal(answer.status_code, answer.body.strip(), answer.headers)
@@ -98,8 +96,7 @@ class Slack:
         self._call(self._api.chat_update, **message._asdict(), **content._asdict(), **_AS_WRITTEN)
 
     def _post(self, content: Content, **where: object) -> Posted:
-        body = {"text": content.text, "blocks": content.blocks or None, **_POSTED_AS_WRITTEN}
-        answer = self._call(self._api.chat_postMessage, **body, **where)
+        answer = self._call(self._api.chat_postMessage, **_body(content), **where)
         channel, ts = answer.get("channel"), answer.get("ts")
         if not (isinstance(channel, str) and isinstance(ts, str)):
             raise self._refusal(answer.status_code, "", {})
@@ -136,3 +133,8 @@ class Slack:
             advice = _NEW_WEBHOOK
         reason = ": ".join(filter(None, (f"Slack answered {error}", advice)))
         return SlackError(self._settings.clean(reason), fault)
+
+
+def _body(content: Content) -> dict[str, Any]:
+    unformatted = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    return {"text": content.text, "blocks": content.blocks or None, **_AS_WRITTEN, **unformatted}

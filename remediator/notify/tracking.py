@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from remediator.model.finding import Code, Confidence, Finding, Severity
 from remediator.model.step import Action, Attempt, Outcome, Step
-from remediator.notify.book import Book
+from remediator.notify.cache import OutboxCache
 from remediator.notify.incident import Incident, Problem, State, Status
 from remediator.notify.wording import attempt_line
 from remediator.remedy.attention import Attention, attention
@@ -39,7 +39,7 @@ class Sighting(NamedTuple):
 
 
 def is_followed(incident: Incident, now: float) -> bool:
-    """An ended one is, while it may relapse or a finding of it would be taken for news."""
+    """An ended one is too, while it may relapse or has an `info` finding that would look new."""
     if incident.ended_at is None:
         return True
     return incident.status is not Status.NODE_GONE and (
@@ -49,15 +49,15 @@ def is_followed(incident: Incident, now: float) -> bool:
 
 
 class Tracker:
-    def __init__(self, book: Book, clean: Callable[[str], str]) -> None:
-        self._book = book
+    def __init__(self, cache: OutboxCache, clean: Callable[[str], str]) -> None:
+        self._cache = cache
         self._clean = clean
 
     def see(self, sighting: Sighting, now: float) -> None:
         for incident in self._followed(sighting.node, now):
             if incident.node_uid != sighting.node_uid:
                 self._close_for_good(incident, now)
-        for family in _families([*sighting.findings, *self._carried_on(sighting, now)]):
+        for family in _families([*sighting.findings, *self._unseen_findings(sighting, now)]):
             self._place(family, sighting, now)
         for incident in self._followed(sighting.node, now):
             self._update(incident, sighting, now)
@@ -69,7 +69,7 @@ class Tracker:
     def attempted(self, attempt: Attempt, now: float) -> None:
         """Takes each attempt once, so that the journal can be gone through again after a crash."""
         step = attempt.step
-        incident = _knowing(self._followed(step.node, now), [step.finding_id])
+        incident = _incident_with(self._followed(step.node, now), [step.finding_id])
         if incident is None or attempt.id <= incident.last_attempt:
             return
         if attempt.at < incident.since - _CLOCK_JITTER or attempt.outcome is Outcome.OVERTAKEN:
@@ -79,23 +79,23 @@ class Tracker:
         incident.lines += 1
         if attempt.outcome is Outcome.DONE:
             incident.done[step.action] = incident.done.get(step.action, 0) + 1
-            incident.plan = [s for s in incident.plan if _act(s) != _act(step)]
-        self._book.revise(incident)
+            incident.plan = [s for s in incident.plan if _target(s) != _target(step)]
+        self._cache.revise(incident)
 
     def _followed(self, node: str | None, now: float) -> list[Incident]:
-        return [each for each in self._book.on_node.get(node, ()) if is_followed(each, now)]
+        return [each for each in self._cache.on_node.get(node, ()) if is_followed(each, now)]
 
     def _close_for_good(self, incident: Incident, now: float) -> None:
         for problem in incident.problems.values():
             if problem.state is not State.GONE:
                 problem.state = State.GONE
-                self._book.unsaved.add(incident.key)
+                self._cache.unsaved.add(incident.key)
         if incident.ended_at is None:
             incident.status, incident.ended_at = Status.NODE_GONE, now
             incident.plan, incident.needy = [], []
-            self._book.revise(incident)
+            self._cache.revise(incident)
 
-    def _carried_on(self, sighting: Sighting, now: float) -> list[Finding]:
+    def _unseen_findings(self, sighting: Sighting, now: float) -> list[Finding]:
         """Stand-ins for findings that steps name and we never saw, as after losing a database."""
         known = {finding.id for finding in sighting.findings}
         known.update(*(incident.problems for incident in self._followed(sighting.node, now)))
@@ -115,16 +115,17 @@ class Tracker:
         ]
 
     def _place(self, family: list[Finding], sighting: Sighting, now: float) -> None:
-        """Give each new finding its incident."""
+        """Give each new finding its incident. `_update` then gives it its state."""
         followed = self._followed(sighting.node, now)
-        new = [finding for finding in family if not _knowing(followed, [finding.id])]
+        new = [finding for finding in family if not _incident_with(followed, [finding.id])]
         if not new:
             return
-        incident = _knowing(followed, [finding.id for finding in family])
+        incident = _incident_with(followed, [finding.id for finding in family])
         if incident is None:
             if not _is_worth_telling(family, sighting.plan):
                 return
-            incident = _akin(followed, family, sighting.plan, now) or self._open(sighting, now)
+            related = _related_incident(followed, family, sighting.plan, now)
+            incident = related or self._open(sighting, now)
         in_hand_at = now if incident.status is Status.REPAIRING else 0
         for finding in new:
             kept = self._kept(finding)
@@ -140,7 +141,7 @@ class Tracker:
             node_uid=sighting.node_uid,
             since=sighting.at,
         )
-        self._book.add(incident)
+        self._cache.add(incident)
         return incident
 
     def _update(self, incident: Incident, sighting: Sighting, now: float) -> None:
@@ -157,11 +158,11 @@ class Tracker:
             revised |= reworded or state is not before
         steps = [step for step in sighting.plan if step.finding_id in incident.problems]
         plan = [self._kept_step(step) for step in steps[:_MOST_STEPS]]
-        if list(map(_standing, plan)) != list(map(_standing, incident.plan)):
+        if list(map(_without_wording, plan)) != list(map(_without_wording, incident.plan)):
             incident.plan, revised = plan, True
         if revised:
             _forget_old_problems(incident)
-            self._book.revise(incident)
+            self._cache.revise(incident)
 
     def _state(self, problem: Problem, finding: Finding | None, sighting: Sighting) -> State:
         if finding is None:
@@ -170,10 +171,10 @@ class Tracker:
             return problem.state if problem.over else State.UNSEEN
         if finding.severity is Severity.INFO:
             return State.HARMLESS
-        return _STATES[attention(finding, sighting.plan, dry_run=self._book.dry_run)]
+        return _STATES[attention(finding, sighting.plan, dry_run=self._cache.dry_run)]
 
     def _reword(self, incident: Incident, problem: Problem, finding: Finding) -> bool:
-        """Not for an age or a count, nor for what our own repair does to the evidence."""
+        """True if its text was replaced. A new age or count, or our own repair, is no reason."""
         old = problem.finding
         if problem.over and old.severity is not Severity.INFO:
             return False
@@ -216,7 +217,7 @@ def _families(findings: list[Finding]) -> list[list[Finding]]:
     return list(families.values())
 
 
-def _knowing(incidents: list[Incident], ids: list[str]) -> Incident | None:
+def _incident_with(incidents: list[Incident], ids: list[str]) -> Incident | None:
     newest_first = reversed(incidents)
     return next((each for each in newest_first if not each.problems.keys().isdisjoint(ids)), None)
 
@@ -231,7 +232,7 @@ def _is_worth_telling(family: list[Finding], plan: list[Step]) -> bool:
     )
 
 
-def _akin(
+def _related_incident(
     incidents: list[Incident], family: list[Finding], plan: list[Step], now: float
 ) -> Incident | None:
     codes = {finding.code for finding in family}
@@ -260,9 +261,9 @@ def _forget_old_problems(incident: Incident) -> None:
     incident.needy = [key for key in incident.needy if key in incident.problems]
 
 
-def _act(step: Step) -> tuple[Action, str | None]:
+def _target(step: Step) -> tuple[Action, str | None]:
     return step.action, step.pod_uid
 
 
-def _standing(step: Step) -> tuple[Action, str | None, str | None, bool]:
-    return *_act(step), step.blocked_by, step.blocked_reason is None
+def _without_wording(step: Step) -> tuple[Action, str | None, str | None, bool]:
+    return *_target(step), step.blocked_by, step.blocked_reason is None

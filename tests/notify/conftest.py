@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.lab.postgres import postgres, postgres_url  # noqa: F401
-from tests.notify.desk import Clock, Desk
+from tests.notify.harness import Clock, SteppedNotifier
 from tests.notify.slack_server import SlackServer
 
 either_way = pytest.mark.parametrize("way", ["token", "webhook"])
@@ -58,17 +58,17 @@ def live_slack(way, monkeypatch):
 
 @pytest.fixture
 def start(slack, url, clock):
-    desks = []
+    notifiers = []
 
     def start(**options):
-        desks.append(Desk(url, clock, **options))
-        return desks[-1]
+        notifiers.append(SteppedNotifier(url, clock, **options))
+        return notifiers[-1]
 
     yield start
-    for desk in desks:
-        desk.outbox.close()
+    for notifier in notifiers:
+        notifier.outbox.close()
 
 
 @pytest.fixture
-def desk(start):
+def notifier(start):
     return start()

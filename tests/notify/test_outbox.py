@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from remediator.model.step import Outcome
-from remediator.notify import review
+from remediator.notify import Delivery, review
 from remediator.store import migrate
 from remediator.store.store import Store
 from tests.notify.conftest import by_webhook, either_engine, either_way
-from tests.notify.desk import DRIFT, OLD_DRIFT, PINNED, REPAIR, STALE, finding
+from tests.notify.harness import DRIFT, OLD_DRIFT, PINNED, REPAIR, STALE, finding
 from tests.notify.slack_server import HANG_UP, TOKEN, WEBHOOK_PATH, Raw, rate_limited
 
 FAULT, OTHER = finding(), finding(node="gpu-2")
@@ -26,15 +26,15 @@ def errors(caplog):
 
 
 @either_way
-def test_a_rate_limit_is_waited_out(desk, slack):
+def test_a_rate_limit_is_waited_out(notifier, slack):
     slack.fail(rate_limited(40))
-    desk.see(FAULT)
-    desk.wait(43)
-    assert (len(slack.calls), desk.delivery.pending, desk.delivery.failed) == (1, 1, 1)
+    notifier.see(FAULT)
+    notifier.wait(43)
+    assert (len(slack.calls), notifier.delivery.pending, notifier.delivery.failed) == (1, 1, 1)
     slack.recover()
-    desk.wait(5)
+    notifier.wait(5)
     assert len(slack.channel) == 1
-    assert desk.delivery._replace(last_success=None) == (0, 1, 1, None, None)
+    assert notifier.delivery == Delivery(pending=0, sent=1, failed=1, error=None)
 
 
 @either_way
@@ -97,8 +97,8 @@ def test_the_next_leader_finishes_the_message_with_a_step_that_only_the_journal_
 @pytest.mark.parametrize("engine", ["postgres"])
 def test_of_two_dry_runs_one_sends_and_the_other_takes_over(start, slack):
     first, second = start(dry_run=True), start(dry_run=True)
-    for desk in (first, second):
-        desk.see(FAULT)
+    for notifier in (first, second):
+        notifier.see(FAULT)
     first.wait(20, second)
     first.outbox.close()
     second.wait(10)
@@ -129,11 +129,11 @@ def test_with_the_database_down_it_alerts_and_then_catches_up(start, slack, post
 
 
 @either_way
-def test_a_lost_reply_costs_one_repeat_and_no_loss(desk, slack):
+def test_a_lost_reply_costs_one_repeat_and_no_loss(notifier, slack):
     slack.trouble = lambda method, body: HANG_UP if len(slack.calls) == 1 else None
-    desk.see(FAULT)
-    desk.wait(300)
-    assert (len(slack.channel), desk.delivery.pending) == (2, 0)
+    notifier.see(FAULT)
+    notifier.wait(300)
+    assert (len(slack.channel), notifier.delivery.pending) == (2, 0)
 
 
 @pytest.mark.parametrize(
@@ -146,46 +146,46 @@ def test_a_lost_reply_costs_one_repeat_and_no_loss(desk, slack):
         ("webhook", "action_prohibited"),
     ],
 )
-def test_a_broken_set_up_is_reported_once_and_loses_nothing(desk, slack, caplog, error):
+def test_a_broken_set_up_is_reported_once_and_loses_nothing(notifier, slack, caplog, error):
     slack.fail(error)
-    desk.see(FAULT)
-    desk.wait(600)
+    notifier.see(FAULT)
+    notifier.wait(600)
     (line,) = errors(caplog)
     assert error in line
-    assert error in desk.delivery.error
+    assert error in notifier.delivery.error
     slack.recover()
-    desk.wait(70)
-    assert (len(slack.channel), desk.delivery.error) == (1, None)
+    notifier.wait(70)
+    assert (len(slack.channel), notifier.delivery.error) == (1, None)
 
 
 @either_way
 @pytest.mark.parametrize(("error", "pending"), [("invalid_blocks", 0), (Raw(500), 1)])
-def test_one_bad_message_does_not_block_the_rest(desk, slack, caplog, error, pending):
+def test_one_bad_message_does_not_block_the_rest(notifier, slack, caplog, error, pending):
     slack.fail(error, when=about("gpu-1"))
-    desk.see(FAULT)
-    desk.see(OTHER, node="gpu-2")
-    desk.wait(20)
+    notifier.see(FAULT)
+    notifier.see(OTHER, node="gpu-2")
+    notifier.wait(20)
     assert ["gpu-2" in message.title for message in slack.channel] == [True]
-    assert desk.delivery.pending == pending
+    assert notifier.delivery.pending == pending
     assert errors(caplog)
 
 
 @either_way
-def test_refused_blocks_are_followed_by_a_short_form(desk, slack):
+def test_refused_blocks_are_followed_by_a_short_form(notifier, slack):
     slack.fail("invalid_blocks", when=lambda method, body: body.get("blocks"))
-    desk.see(FAULT)
-    desk.wait(20)
+    notifier.see(FAULT)
+    notifier.wait(20)
     (message,) = slack.channel
     assert "Needs a person: gpu-fault on gpu-1" in message.shown
 
 
 @pytest.mark.parametrize("error", ["message_not_found", "edit_window_closed", "channel_not_found"])
-def test_news_of_a_message_that_cannot_be_edited_is_posted_afresh(desk, slack, caplog, error):
-    desk.see(FAULT)
-    desk.wait(20)
+def test_news_of_a_message_that_cannot_be_edited_is_posted_afresh(notifier, slack, caplog, error):
+    notifier.see(FAULT)
+    notifier.wait(20)
     slack.fail(error, when=lambda method, body: method == "chat.update")
-    desk.see()
-    desk.wait(30)
+    notifier.see()
+    notifier.wait(30)
     assert ["Resolved" in message.title for message in slack.channel] == [False, True]
     assert error in errors(caplog)[0]
 
@@ -204,33 +204,33 @@ def test_a_change_from_token_to_webhook_carries_an_incident_over(start, slack, m
 
 
 @either_engine
-def test_what_was_told_and_is_over_leaves_no_row(desk):
-    desk.repair()
-    desk.see()
-    desk.wait(200)
+def test_what_was_told_and_is_over_leaves_no_row(notifier):
+    notifier.repair()
+    notifier.see()
+    notifier.wait(200)
     nodes = [f"node-{number}" for number in range(6)]
-    desk.tell(*(desk.sighting(finding(node=node), node=node) for node in nodes))
-    desk.wait(20)
-    assert len(desk.outbox.load()) == 1 + 6 + 1
-    desk.tell(*(desk.sighting(node=node) for node in nodes))
-    desk.wait(1000)
-    assert (desk.outbox.load(), desk.office.nodes) == ({}, set())
+    notifier.tell(*(notifier.sighting(finding(node=node), node=node) for node in nodes))
+    notifier.wait(20)
+    assert len(notifier.outbox.load()) == 1 + 6 + 1
+    notifier.tell(*(notifier.sighting(node=node) for node in nodes))
+    notifier.wait(1000)
+    assert (notifier.outbox.load(), notifier.pipeline.followed_nodes) == ({}, set())
 
 
 @by_webhook
-def test_the_outbox_is_bounded_when_slack_never_answers(desk, slack, monkeypatch, caplog):
+def test_the_outbox_is_bounded_when_slack_never_answers(notifier, slack, monkeypatch, caplog):
     monkeypatch.setattr(review, "MOST_ENDED", 6)
     slack.fail("no_service")
-    desk.see(FAULT)
+    notifier.see(FAULT)
     for node in (f"node-{number}" for number in range(10)):
-        desk.see(finding(node=node), node=node)
-        desk.wait(6)
-        desk.see(node=node)
-    desk.wait(10)
-    assert len(desk.outbox.load()) == 1 + 6 + 1
+        notifier.see(finding(node=node), node=node)
+        notifier.wait(6)
+        notifier.see(node=node)
+    notifier.wait(10)
+    assert len(notifier.outbox.load()) == 1 + 6 + 1
     assert sum("Slack will not hear" in line for line in errors(caplog)) == 4
     slack.recover()
-    desk.wait(70)
+    notifier.wait(70)
     assert "Needs a person: gpu-fault on 1 node: gpu-1" in slack.channel[0].shown
 
 
@@ -249,25 +249,25 @@ def test_a_database_from_before_the_outbox_is_upgraded(url, start, monkeypatch):
         older.setattr(migrate, "REVISIONS", ("0001",))
         with Store.open(url) as store:
             store.claim("cluster")
-    desk = start()
-    desk.see(FAULT)
-    assert len(desk.outbox.load()) == 1
+    notifier = start()
+    notifier.see(FAULT)
+    assert len(notifier.outbox.load()) == 1
 
 
 @either_way
-def test_secrets_reach_no_log_error_row_or_message(desk, slack, way, caplog, tmp_path):
+def test_secrets_reach_no_log_error_row_or_message(notifier, slack, way, caplog, tmp_path):
     caplog.set_level(logging.DEBUG, "slack_sdk")
     caplog.set_level(logging.DEBUG, "remediator")
     secret = TOKEN if way == "token" else slack.url + WEBHOOK_PATH
     leaky = finding(summary=secret, evidence=(f"curl {secret} failed",), fix=secret)
-    desk.see(leaky)
+    notifier.see(leaky)
     seen = []
     for status in (200, 400, 500):
         slack.fail(Raw(status, f"no route for {secret}"))
-        desk.wait(15)
-        seen.append(desk.delivery.error)
+        notifier.wait(15)
+        seen.append(notifier.delivery.error)
     slack.recover()
-    desk.wait(70)
+    notifier.wait(70)
     assert "curl [redacted] failed" in slack.channel[0].shown
     seen += [caplog.text, json.dumps(slack.channel[0].body)]
     seen += [path.read_bytes().decode("latin-1") for path in tmp_path.iterdir()]

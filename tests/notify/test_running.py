@@ -11,7 +11,7 @@ from remediator.store.outbox import Outbox
 from tests.lab import workloads
 from tests.lab.played_cluster import PlayedCluster
 from tests.lab.waiting import wait_for
-from tests.notify.desk import Clock, Desk, finding
+from tests.notify.harness import Clock, SteppedNotifier, finding
 
 CANNOT_FIT = finding(Code.POD_CANNOT_FIT, None)
 
@@ -25,7 +25,7 @@ def test_a_short_run_sends_before_it_ends(live_slack, url):
 
 
 def test_a_slack_that_hangs_holds_up_neither_the_loop_nor_the_outbox(live_slack, url):
-    earlier = Desk(url, Clock())
+    earlier = SteppedNotifier(url, Clock())
     earlier.see(finding())
     earlier.outbox.close()
     answer = threading.Event()
@@ -66,7 +66,6 @@ def test_a_real_repair_is_one_message_even_if_the_remediator_is_restarted(
 
     (message,) = live_slack.channel
     thread = "\n".join(reply.shown for reply in live_slack.thread(message))
-    print(message.shown, thread, sep="\n\n")
     assert message.title == "✅ Repaired: gpu-uuid-drift on gpu-1"
     for words in (pod.gpus[0], new, "↳ plugin-stale-inventory", "↳ pod-pinned-to-vanished-gpu"):
         assert words in message.shown

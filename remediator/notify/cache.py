@@ -1,12 +1,12 @@
-"""The incidents and digests that this process holds."""
+"""The outbox in memory: the incidents and digests that this process holds."""
 
 from collections.abc import Iterable
 
 from remediator.notify.incident import Digest, Incident, Message
 
 
-class Book:
-    """The outbox as this process has it. `unsaved` names the rows that the database lags on."""
+class OutboxCache:
+    """`unsaved` has the keys of the rows that changed since they were last stored."""
 
     def __init__(self, messages: Iterable[Message], *, dry_run: bool) -> None:
         self.dry_run = dry_run
@@ -24,7 +24,7 @@ class Book:
         return self.incidents.get(key) or self.digests.get(key)
 
     def members(self) -> dict[str, list[Incident]]:
-        """Of each digest."""
+        """The incidents of each digest, by its key."""
         members: dict[str, list[Incident]] = {key: [] for key in self.digests}
         for incident in self.incidents.values():
             if incident.digest:

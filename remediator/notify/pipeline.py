@@ -7,11 +7,11 @@ from typing import NamedTuple
 import msgspec
 
 from remediator.model.step import Attempt
-from remediator.notify.book import Book
-from remediator.notify.courier import Courier, Start
+from remediator.notify.cache import OutboxCache
 from remediator.notify.incident import Message
 from remediator.notify.review import forget, review
 from remediator.notify.schedule import owed
+from remediator.notify.sender import Sender, Start
 from remediator.notify.settings import Settings
 from remediator.notify.tracking import Sighting, Tracker, is_followed
 from remediator.store.database import StoreError
@@ -32,7 +32,7 @@ class NodeGone(NamedTuple):
 News = Sighting | Attempt | NodeGone
 
 
-class Office:
+class Pipeline:
     def __init__(
         self,
         settings: Settings,
@@ -41,12 +41,13 @@ class Office:
         may_send: Callable[[], bool],
         now: float,
     ) -> None:
-        self.courier = Courier(settings, start, dry_run=outbox.dry_run)
-        self.nodes: frozenset[str | None] = frozenset()  # those that we must hear of even if well
+        self.sender = Sender(settings, start, dry_run=outbox.dry_run)
+        # The loop reports on these even while they are well.
+        self.followed_nodes: frozenset[str | None] = frozenset()
         self._settings = settings
         self._outbox = outbox
         self._may_send = may_send
-        self._book: Book | None = None  # None while another dry run does the sending
+        self._cache: OutboxCache | None = None  # None while another dry run does the sending
         self._review_at = self._save_at = 0.0
         self._claim_at = now + _DATABASE_SECONDS
         self._database_down = False
@@ -54,37 +55,37 @@ class Office:
 
     def turn(self, news: Iterable[News], now: float, *, closing: bool = False) -> None:
         self._claim_again(now)
-        book, courier = self._book, self.courier
-        if book is None:
+        cache, sender = self._cache, self.sender
+        if cache is None:
             return
-        self._take(book, news, now)
+        self._take(cache, news, now)
         if not self._may_send():  # the rows are the next leader's by now
             return
-        if not (closing or book.unsaved or courier.sending or now >= self._review_at):
+        if not (closing or cache.unsaved or sender.sending or now >= self._review_at):
             return
         self._review_at = now + _REVIEW_SECONDS
-        courier.collect(book, now)
-        review(book, now, closing=closing, sending=courier.sending)
-        calls = owed(book, editable=bool(self._settings.token))
+        sender.collect(cache, now)
+        review(cache, now, closing=closing, sending=sender.sending)
+        calls = owed(cache, editable=bool(self._settings.token))
         pending = {call.message.key for call in calls}
-        forget(book, pending, now)
-        courier.keep_only(pending)
-        self._watch(book, now)
-        self._save(book, now, closing)
-        due = [c for c in calls if (closing or now >= c.due_at) and book.get(c.message.key)]
+        forget(cache, pending, now)
+        sender.keep_only(pending)
+        self._note_followed_nodes(cache, now)
+        self._save(cache, now, closing)
+        due = [c for c in calls if (closing or now >= c.due_at) and cache.get(c.message.key)]
         if self._may_send():
-            courier.send_next(due, now)
+            sender.send_next(due, now)
 
     def has_work(self, until: float) -> bool:
         """Whether more turns, up to that time, would send or store anything."""
-        if self._book is None or not self._may_send():
+        if self._cache is None or not self._may_send():
             return False
-        courier = self.courier
-        to_send = courier.delivery.pending and courier.next_call_at < until
-        return bool(courier.sending or to_send or (self._book.unsaved and not self._database_down))
+        sender = self.sender
+        to_send = sender.delivery.pending and sender.next_call_at < until
+        return bool(sender.sending or to_send or (self._cache.unsaved and not self._database_down))
 
-    def _take(self, book: Book, news: Iterable[News], now: float) -> None:
-        tracker = Tracker(book, self._settings.clean)
+    def _take(self, cache: OutboxCache, news: Iterable[News], now: float) -> None:
+        tracker = Tracker(cache, self._settings.clean)
         for item in news:
             match item:
                 case Sighting():
@@ -94,10 +95,10 @@ class Office:
                 case NodeGone():
                     tracker.node_gone(item.node, now)
 
-    def _watch(self, book: Book, now: float) -> None:
-        nodes = frozenset(i.node for i in book.incidents.values() if is_followed(i, now))
-        if nodes != self.nodes:  # the loop looks through each new set
-            self.nodes = nodes
+    def _note_followed_nodes(self, cache: OutboxCache, now: float) -> None:
+        nodes = frozenset(i.node for i in cache.incidents.values() if is_followed(i, now))
+        if nodes != self.followed_nodes:  # the loop checks each new set for deleted Nodes
+            self.followed_nodes = nodes
 
     def _claim_again(self, now: float) -> None:
         if now >= self._claim_at:
@@ -110,13 +111,13 @@ class Office:
 
     def _claim(self, now: float) -> None:
         if not self._outbox.claim():
-            self._book, self.nodes = None, frozenset()
-            self.courier.keep_only(set())
-        elif self._book is None:
-            self._book = self._load(now)
-            self._watch(self._book, now)
+            self._cache, self.followed_nodes = None, frozenset()
+            self.sender.keep_only(set())
+        elif self._cache is None:
+            self._cache = self._load(now)
+            self._note_followed_nodes(self._cache, now)
 
-    def _load(self, now: float) -> Book:
+    def _load(self, now: float) -> OutboxCache:
         messages, unreadable = [], set()
         for key, text in self._outbox.load().items():
             try:
@@ -127,19 +128,20 @@ class Office:
         for message in messages:
             if message.told.target != self._settings.channel:
                 message.told.channel = message.told.ts = None
-        book = Book(sorted(messages, key=lambda m: m.opened_at), dry_run=self._outbox.dry_run)
-        book.unsaved |= unreadable
+        messages.sort(key=lambda message: message.opened_at)
+        cache = OutboxCache(messages, dry_run=self._outbox.dry_run)
+        cache.unsaved |= unreadable
         # A step is in the journal before it runs, so a crash hides none.
-        if began := [each.since for each in book.incidents.values() if not each.ended_at]:
-            self._take(book, self._outbox.attempts_since(min(began)), now)
-        return book
+        if began := [each.since for each in cache.incidents.values() if not each.ended_at]:
+            self._take(cache, self._outbox.attempts_since(min(began)), now)
+        return cache
 
-    def _save(self, book: Book, now: float, closing: bool) -> None:
-        if not book.unsaved or (now < self._save_at and not closing):
+    def _save(self, cache: OutboxCache, now: float, closing: bool) -> None:
+        if not cache.unsaved or (now < self._save_at and not closing):
             return
         # What Slack has just been told goes first: a crash would have it told again.
-        keys = sorted(book.unsaved, key=lambda key: not _was_posted(book.get(key)))
-        rows = {key: _encode(book.get(key)) for key in keys[:_ROWS_AT_ONCE]}
+        keys = sorted(cache.unsaved, key=lambda key: not _was_posted(cache.get(key)))
+        rows = {key: _encode(cache.get(key)) for key in keys[:_ROWS_AT_ONCE]}
         try:
             self._outbox.save(rows)
         except StoreError as error:
@@ -148,7 +150,7 @@ class Office:
             self._database_down, self._save_at = True, now + _DATABASE_SECONDS
             return
         self._database_down = False
-        book.unsaved -= rows.keys()
+        cache.unsaved -= rows.keys()
 
 
 def _was_posted(message: Message | None) -> bool:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
-from remediator.notify.book import Book
+from remediator.notify.cache import OutboxCache
 from remediator.notify.delivery import Delivery
 from remediator.notify.incident import Incident, Status
 from remediator.notify.render import Renderer
@@ -34,7 +34,7 @@ class _UnderWay(NamedTuple):
     answer: Future[Posted | None]
 
 
-class Courier:
+class Sender:
     def __init__(self, settings: Settings, start: Start, *, dry_run: bool) -> None:
         """`start` runs a call elsewhere, so that a slow Slack keeps nothing from being stored."""
         self.delivery = Delivery()
@@ -74,7 +74,7 @@ class Courier:
         saved_up = now - (_BURST - 1) * _CALL_SECONDS
         self.next_call_at = max(self.next_call_at, saved_up) + _CALL_SECONDS
 
-    def collect(self, book: Book, now: float) -> None:
+    def collect(self, cache: OutboxCache, now: float) -> None:
         """Take the answer, if it has come."""
         sent = self._under_way
         if sent is None or not sent.answer.done():
@@ -86,14 +86,14 @@ class Courier:
         except SlackError as error:
             self.delivery = delivery._replace(failed=delivery.failed + 1, error=str(error))
             if self._recover(sent, error, now, is_new=str(error) != delivery.error):
-                book.unsaved.add(key)
+                cache.unsaved.add(key)
             return
         if self._failures_in_a_row:
             log.info("Slack takes messages again")
         self._failures_in_a_row = 0
-        self.delivery = delivery._replace(sent=delivery.sent + 1, last_success=now, error=None)
+        self.delivery = delivery._replace(sent=delivery.sent + 1, error=None)
         self._mark_told(sent, posted, now)
-        book.unsaved.add(key)
+        cache.unsaved.add(key)
 
     def _recover(self, sent: _UnderWay, error: SlackError, now: float, *, is_new: bool) -> bool:
         """True if the message's record changed."""

@@ -6,7 +6,7 @@ from itertools import count
 
 from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
 from remediator.model.step import Action, Attempt, Outcome, Step
-from remediator.notify.office import Office
+from remediator.notify.pipeline import Pipeline
 from remediator.notify.settings import slack_settings
 from remediator.notify.slack import SlackError
 from remediator.notify.tracking import Sighting
@@ -77,21 +77,23 @@ def _call_here(call):
     return answer
 
 
-class Desk:
+class SteppedNotifier:
     """One process. To leave it and make another is to kill it: nothing is saved on the way out."""
 
     def __init__(self, url, clock, dry_run=False):
         self.leads = True
         self.outbox = Outbox(url, dry_run=dry_run)
-        self.office = Office(slack_settings(), self.outbox, _call_here, lambda: self.leads, clock())
+        self.pipeline = Pipeline(
+            slack_settings(), self.outbox, _call_here, lambda: self.leads, clock()
+        )
         self._clock = clock
 
     @property
     def delivery(self):
-        return self.office.courier.delivery
+        return self.pipeline.sender.delivery
 
     def tell(self, *news):
-        self.office.turn(news, self._clock())
+        self.pipeline.turn(news, self._clock())
 
     def sighting(self, *findings, plan=(), node=NODE, sure=True, uid=None):
         uid = uid or f"uid of {node}"
@@ -109,8 +111,8 @@ class Desk:
         turns = [0.5] * min(2 * seconds, 120) + [(seconds - 60) / 60] * 60 * (seconds > 60)
         for turn in turns:
             self._clock.now += turn
-            for desk in (self, *others):
-                desk.tell()
+            for notifier in (self, *others):
+                notifier.tell()
 
     def repair(self, pause=4):
         """A drift, as the loop reports its repair."""
