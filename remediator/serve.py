@@ -95,7 +95,8 @@ class _Handler(BaseHTTPRequestHandler):
             encode, content_type = choose_encoder(self.headers.get("Accept", ""))
             self._send(HTTPStatus.OK, encode(served.registry), content_type)
         elif path in ("/healthz", "/readyz"):
-            if served.is_alive() if path == "/healthz" else served.is_ready():
+            probe = served.is_alive if path == "/healthz" else served.is_ready
+            if probe():
                 self._say(HTTPStatus.OK, "ok")
             else:
                 self._say(HTTPStatus.SERVICE_UNAVAILABLE, "not ok")

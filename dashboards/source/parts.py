@@ -49,8 +49,8 @@ def board(name: str, description: str, panels: Sequence[AnyPanel]) -> dashboard.
             dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
         )
     )
-    for number, panel in enumerate(panels, 1):
-        built.with_panel(panel.id(number))
+    for panel_id, panel in enumerate(panels, 1):
+        built.with_panel(panel.id(panel_id))
     return built
 
 
@@ -171,5 +171,5 @@ def _mapping(states: Mapping[str, tuple[str, str]]) -> model.ValueMap:
 
 
 def _heading(label: str) -> str:
-    special = {"pci_address": "Slot", "uuid": "UUID", "gpu": "GPU", "root": "Root cause"}
+    special = {"pci_address": "Slot", "uuid": "UUID", "root": "Root cause"}
     return special.get(label) or label.replace("_", " ").capitalize()

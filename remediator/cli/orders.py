@@ -7,10 +7,10 @@ import click
 
 from remediator.cli.config import load_policy
 from remediator.cli.options import cluster_options, config_option, namespace_option
+from remediator.cli.reading import read_cluster
 from remediator.cli.releasing import release_all, release_node
 from remediator.cluster import patches
 from remediator.cluster.client import ApiError, Client
-from remediator.cluster.listing import read_once
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.orders import change_node, leader_in, read_control
 from remediator.diagnose.case import cases_without_history
@@ -76,7 +76,7 @@ def approve(
     The id is in the reason that the plan gives for holding a step.
     """
     client = Client(kubeconfig, context)
-    view = read_once(client, namespace)
+    view = read_cluster(client, namespace)
     for diagnosis in _diagnose(client, view, config, view.nodes):
         found = {finding.id: finding.code for finding in diagnosis.findings}
         # Only the remediator's database shows that a machine is short of a GPU.
@@ -142,7 +142,7 @@ def resume(node: str | None, namespace: str, kubeconfig: str | None, context: st
         resumed = change_node(client, node, _unpause)
         _say(f"Resumed {node}." if resumed else f"{node} has no pause of its own.")
         return
-    leader_in(client, namespace)
+    leader_in(client, namespace)  # refuses the wrong namespace
     control = read_control(client, namespace)
     note, cause = orders.everything_paused(control), orders.breaker_tripped(control)
     changes: dict[str, str | None] = {orders.PAUSED_KEY: None} if note else {}
@@ -197,7 +197,7 @@ def release(
         raise click.UsageError("name one NODE, or pass --all alone")
     client = Client(kubeconfig, context)
     leader = leader_in(client, namespace) if everything else None
-    view = read_once(client, namespace)
+    view = read_cluster(client, namespace)
     if leader and not orders.everything_paused(view):
         raise UserFacingError(
             f"a remediator ({leader}) is running, and would cordon faulty nodes again:"

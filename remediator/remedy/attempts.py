@@ -12,7 +12,7 @@ from remediator.model.text import count, excerpt
 from remediator.remedy.journal import Journal, taking_effect
 
 _LONGEST_RETRY_SECONDS = 600
-_FAILURES_BORNE = 2
+_TOLERATED_FAILURES = 2
 _SETBACKS = (Outcome.FAILED, Outcome.DENIED, Outcome.REFUSED)
 
 
@@ -31,7 +31,7 @@ def budget_block(
     reserve: Callable[[Step], None],
     overrun: Callable[[], Block | None],
 ) -> Block | None:
-    """A write that may yet arrive keeps its place in the budget, against others and for itself."""
+    """A write that may yet arrive keeps its place in the budget, and its node may use it."""
     late = [attempt.step for attempt in journal.may_yet_arrive(action, case.now)]
     if any(step.node_uid == case.node.metadata.uid for step in late):
         return None
@@ -82,6 +82,6 @@ def _lasting(failures: list[Attempt]) -> Block | None:
     detail = excerpt(failures[0].detail or "")
     if failures[0].outcome is Outcome.REFUSED:
         return Block(Rail.DISRUPTION_BUDGET, f"{detail} It is tried again later")
-    if len(failures) > _FAILURES_BORNE:
+    if len(failures) > _TOLERATED_FAILURES:
         return Block(Rail.WRITE_FAILING, f"it keeps failing, and is tried again later: {detail}")
     return None

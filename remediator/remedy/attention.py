@@ -1,4 +1,4 @@
-"""Whether a finding is in hand. Alerts, Events and Slack all go by this."""
+"""Whether a finding is being repaired or needs a person. Alerts and Slack both go by this."""
 
 from enum import StrEnum
 
@@ -24,7 +24,7 @@ def attention(finding: Finding, plan: list[Step], *, dry_run: bool) -> Attention
     steps = [step for step in plan if step.finding_id in (finding.id, finding.caused_by)]
     # Each step waits for those before it, but no eviction waits for another.
     gates = [step for step in plan if step.action is not Action.EVICT_POD]
-    if dry_run or any(map(_is_long_shot, steps + gates)):
+    if dry_run or any(map(_keeps_failing, steps + gates)):
         return Attention.NEEDS_PERSON
     # A broken card needs its person whether or not its pods have ended.
     ending = finding.code not in CARD_FAULTS and any(
@@ -39,6 +39,6 @@ def is_moving(step: Step) -> bool:
     return rail is None or (rail in PASSING and rail != Rail.TERMINATING)
 
 
-def _is_long_shot(step: Step) -> bool:
-    """Another try of a write that keeps failing must not take the page back."""
+def _keeps_failing(step: Step) -> bool:
+    """Such a step is free for another try, which must not end the alert."""
     return step.blocked_by is None and step.blocked_reason is not None

@@ -51,14 +51,14 @@ def _predates_override(
         return False
     if finding.id == mark.finding_id:
         return not episodes or episodes[-1].opened_at - mark.since < HORIZON
-    # The plugin's stale list is mostly the other face of the fault that the cordon was for.
+    # The plugin's stale list is most likely a symptom of the loss that the cordon was for.
     if finding.code is Code.PLUGIN_STALE_INVENTORY and mark.finding == Code.GPU_MISSING:
         return any(reason.id == mark.finding_id for reason in reasons)
     return bool(episodes) and episodes[-1].opened_at <= mark.since
 
 
 def _lifted_blindly(case: NodeCase, mark: Mark) -> bool:
-    """Reboot and driver upgrade tools uncordon whoever cordoned. A new mark makes it once."""
+    """Reboot and driver upgrade tools uncordon whoever cordoned, which is no override."""
     if mark.boot_id not in (None, case.node.status.node_info.boot_id):
         return True
     if mark.driver and driver_version(case) not in (None, mark.driver):

@@ -21,7 +21,7 @@ def mark_for(case: NodeCase, step: Step) -> Mark:
 
 
 def renewed(case: NodeCase, mark: Mark) -> Mark:
-    """As of now. Left on a schedulable node, it overrides all that is wrong there now."""
+    """The mark, dated now. On a schedulable node it overrides every present finding."""
     boot_id = case.node.status.node_info.boot_id
     return replace(mark, boot_id=boot_id, since=case.now, driver=driver_version(case))
 

@@ -26,8 +26,11 @@ from remediator.remedy.victims import Victim, live_victims, rejected_victims
 
 # The other steps go on without a cordon that these rails refuse.
 _CORDON_WAIVED = (
-    *(Rail.LAST_NODE, Rail.OVERRIDDEN),
-    *(Rail.POLICY, Rail.NEEDS_APPROVAL, Rail.OUTSIDE_WINDOW),
+    Rail.LAST_NODE,
+    Rail.OVERRIDDEN,
+    Rail.POLICY,
+    Rail.NEEDS_APPROVAL,
+    Rail.OUTSIDE_WINDOW,
 )
 
 
@@ -178,7 +181,7 @@ class _Plan:
         return terms_for(self._case, victim.motive, victim.pod).mode != "off"
 
     def _permitted_first(self, findings: list[Finding]) -> list[Finding]:
-        """Without those whose policy is off."""
+        """Without those whose mode is off, and with those that policy holds back last."""
         case, motive = self._case, self._motive
         wanted = [each for each in findings if terms_for(case, motive(each)).mode != "off"]
         return sorted(wanted, key=lambda each: policy_block(case, motive(each), None) is not None)
