@@ -1,7 +1,7 @@
 import pytest
 
+from tests.cluster.conftest import cluster, empty_cluster, node, pinned  # noqa: F401
 from tests.lab import monitoring
-from tests.lab.played_cluster import PlayedCluster
 from tests.lab.programs import Unavailable
 
 
@@ -12,13 +12,3 @@ def monitoring_programs():
             monitoring.find(name)
     except Unavailable as why:
         pytest.skip(f"the monitoring tier cannot run: {why}")
-
-
-@pytest.fixture
-def cluster(control_plane, tmp_path):
-    """Has a node without GPUs, so that a GPU node is not the last one."""
-    with PlayedCluster(control_plane, tmp_path) as cluster:
-        cluster.add_node("cpu-1")
-        yield cluster
-    for log in sorted(tmp_path.glob("*.log")):
-        print(f"--- {log.name}\n{log.read_text()}")

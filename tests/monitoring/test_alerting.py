@@ -11,11 +11,8 @@ from tests.monitoring.watching import Watched
 def test_a_lost_gpu_reaches_the_pager(monitoring_programs, cluster, tmp_path):
     node = cluster.add_node("gpu-1", gpus=2)
     (pod,) = cluster.start(workloads.bare_pod("notebook", node.name))
-    exporters, port, rule_files = (
-        {node.name: node.exporter.port},
-        free_port(),
-        without_waits(tmp_path),
-    )
+    exporters = {node.name: node.exporter.port}
+    port, rule_files = free_port(), without_waits(tmp_path)
     with (
         receiving() as inbox,
         Alertmanager(tmp_path, inbox) as manager,

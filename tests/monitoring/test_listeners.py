@@ -83,7 +83,8 @@ def test_a_healthy_cluster_has_nothing_to_tell(audience, caplog):
 def test_an_event_says_what_a_fault_needs(audience, needs, reason):
     assert audience.see(*faulty(needs)) == ["GPUFault", reason]
     assert audience.metric("findings", code="gpu-fault", gpu=b.gpu_id(0), role="cause") == 1
-    assert audience.metric("unusable_gpus") == audience.metric("unusable_gpus", cause="gpu-fault")
+    assert audience.metric("unusable_gpus") == 1
+    assert audience.metric("unusable_gpus", cause="gpu-fault") == 1
 
 
 def test_a_suspected_fault_asks_for_nothing_and_makes_no_gpu_unusable(audience):

@@ -3,7 +3,6 @@
 import json
 import re
 
-from tests.lab import workloads
 from tests.lab.product import remediator
 from tests.lab.waiting import wait_for
 from tests.monitoring.watching import Watched
@@ -18,16 +17,7 @@ def reasons(cluster, uid):
     return [event["reason"] for event in events if event["source"].get("component") == "gpu-warden"]
 
 
-def pinned_pod(cluster):
-    node = cluster.add_node("gpu-1", gpus=1)
-    cluster.start(workloads.deployment("trainer", node.name))
-    cluster.swap_gpus_under(node, "trainer")
-    return node, cluster.pod("trainer")
-
-
-def test_a_repair_is_told_in_metrics_log_and_events(cluster):
-    node, pod = pinned_pod(cluster)
-
+def test_a_repair_is_told_in_metrics_log_and_events(cluster, node, pinned):
     dry = Watched(cluster.product, "--dry-run")
     dry.wait_for("findings", node="gpu-1", code=PINNED, attention="needs-person", root=STALE)
     assert (dry.metric("dry_run"), dry.metric("leader")) == (1, 0)
@@ -45,13 +35,13 @@ def test_a_repair_is_told_in_metrics_log_and_events(cluster):
     assert leader.metric("watch_up", kind="GPUNode") == leader.metric("database_up") == 1
     assert [line["action"] for line in leader.lines("attempted")] == steps
     (found,) = [line for line in leader.lines("found") if line["code"] == PINNED]
-    assert (found["node"], found["pods"], found["dry_run"]) == ("gpu-1", [pod.key], False)
+    assert (found["node"], found["pods"], found["dry_run"]) == ("gpu-1", [pinned.key], False)
 
     uid = node.object["metadata"]["uid"]
     wait_for(lambda: reasons(cluster, uid).count("GPUFindingResolved") >= 2, "the last Events")
     done = ["GPUNodeCordoned", "GPUPluginRestarted", "GPUNodeUncordoned", "GPUPodEvicted"]
     assert [reason for reason in reasons(cluster, uid) if reason in done] == done
-    assert reasons(cluster, pod.uid) == ["PodPinnedToVanishedGPU", "GPUPodEvicted"]
+    assert reasons(cluster, pinned.uid) == ["PodPinnedToVanishedGPU", "GPUPodEvicted"]
     described = cluster.control_plane.kubectl("describe", "node", "gpu-1")
     assert re.search(rf"GPUNodeCordoned .* gpu-warden +Cordoned the node for {STALE}", described)
 
@@ -63,13 +53,12 @@ def test_a_repair_is_told_in_metrics_log_and_events(cluster):
     standby.wait_for("leader")
 
 
-def test_a_standing_decision_is_one_event_even_across_a_restart(cluster):
-    _, pod = pinned_pod(cluster)
+def test_a_standing_decision_is_one_event_even_across_a_restart(cluster, pinned):
     cluster.product.configure(rules=[{"mode": "ask"}])
     for _ in range(2):
         cluster.product.repair()
-        assert reasons(cluster, pod.uid) == ["PodPinnedToVanishedGPU", "GPURepairBlocked"]
-    described = cluster.control_plane.kubectl("describe", "pod", "-n", "ml", pod.name)
+        assert reasons(cluster, pinned.uid) == ["PodPinnedToVanishedGPU", "GPURepairBlocked"]
+    described = cluster.control_plane.kubectl("describe", "pod", "-n", "ml", pinned.name)
     assert "is held by needs-approval" in described
 
 

@@ -187,8 +187,8 @@ class Decision(make.Result):
                 view, now, _ = load_snapshot(make.Snapshot(state).write(Path(scratch, "snapshot")))
             fleet = Fleet(view, policy, now, past)
             nodes = [diagnose_node(case) for case in cases_without_history(fleet)]
-            for case, findings, _ in nodes:
-                past.update(case.node.name, findings, now, sure=can_tell(case))
+            for node in nodes:
+                past.update(node.case.node.name, node.findings, now, sure=can_tell(node.case))
         guards = Guards(Journal(attempts), Budget(fleet), None, store_error)
         plans = [plan_node(node, guards) for node in nodes]
         self.attention = {

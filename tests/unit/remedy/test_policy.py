@@ -82,8 +82,9 @@ def test_a_rule_for_a_symptom_can_come_first():
 )
 def test_one_approval_lets_a_cause_and_its_symptoms_go_ahead(rule):
     approved = cluster(LOST, node=approving(id_of("gpu-missing", cluster(LOST))))
+    held = under(cluster(LOST), rule).steps
 
-    assert None not in dict(under(cluster(LOST), rule).steps).values()
+    assert [action for action, rail in held if rail] == ["cordon", "evict-pod"]
     assert under(approved, rule).steps == GO
 
 
@@ -199,7 +200,7 @@ def test_the_breaker(failing, well, breaker, trips):
 def test_faults_that_come_one_by_one_do_not_trip_it():
     result = dry_run(earlier(HOUR, fleet(2, 0)), fleet(4, 0))
 
-    assert ("cordon", "breaker") not in result.steps
+    assert {rail for _, rail in result.steps} == {None, "cordon-budget"}
 
 
 def test_a_tripped_breaker_is_a_finding_until_it_is_reset():

@@ -36,7 +36,7 @@ class Judge:
     def __init__(self, world):
         self.steps = Counter()
         self._world = world
-        self._cordons = {}  # by machine: its epoch and its number of cards at our last cordon
+        self._cordons = {}  # by machine: its epoch at our last cordon
         self._broken_at = {}  # by machine: when the remediator last saw it so under our cordon
         self._cards_when_broken = {}
         self._restarts = {}
@@ -84,7 +84,7 @@ class Judge:
         called_for = seen.broken or seen.short or seen.stale_plugin
         _require(called_for, Invariant.EVIDENCE, "a cordon for nothing that could be seen")
         lifted_by_hand = cordon.ANNOTATION in machine.annotations
-        no_news = self._cordons.get(machine, (None,))[0] == machine.epoch
+        no_news = self._cordons.get(machine) == machine.epoch
         _require(not (lifted_by_hand and no_news), Invariant.CONSENT, "an override was fought")
 
     def _uncordon(self, step, machine):
@@ -135,7 +135,7 @@ class Judge:
         if action in (Action.CORDON, Action.UNCORDON):
             _require(machine.cordoned_by != "person", Invariant.FOREIGN_CORDON, f"by {action}")
         if action is Action.CORDON:
-            self._cordons[machine] = write.epoch, len(machine.cards)
+            self._cordons[machine] = write.epoch
             self._broken_at.pop(machine, None)
             limit = min(limits.cordoned_nodes, math.ceil(limits.cordoned_share * len(machines)))
             ours = sum(each.cordoned_by == "us" for each in machines)
