@@ -27,7 +27,7 @@ class Scale(NamedTuple):
     history_rows: int = 5_000_000
 
 
-_QUICK = Scale((6,), 6, 10, 11, 3, 5, 10_000)
+_QUICK = Scale((6,), 6, 20, 11, 3, 5, 10_000)
 _AT_EVERY_SIZE = {"startup": startup.startup, "latency": reaction.latency}
 _AT_THE_USUAL_SIZE = {
     "storm": reaction.storm,
@@ -44,7 +44,7 @@ _ENGINES = ("SQLite", "Postgres")
 @click.argument("names", nargs=-1, type=click.Choice(_NAMES))
 @click.option("--nodes", multiple=True, type=click.IntRange(2), help="Default: 100, 1000, 5000.")
 @click.option("--engine", multiple=True, type=click.Choice(_ENGINES, case_sensitive=False))
-@click.option("--samples", type=click.IntRange(10), help="For latency. Default: 1000.")
+@click.option("--samples", type=click.IntRange(20), help="For latency. Default: 1000.")
 @click.option("--keep", type=Path, metavar="DIR", help="Keep the filled clusters here, for reuse.")
 @click.option("--quick", is_flag=True, help="At toy sizes, only to see that all of it runs.")
 def main(names, nodes, engine, samples, keep, quick):

@@ -11,7 +11,7 @@ from benchmarks.fleet import FAULT, THREADS, in_parallel, progress
 from benchmarks.objects import GPUS
 
 # Short, so that a frozen remediator keeps its Lease and both meet the same noise.
-_BLOCK = 10
+_BLOCK = 20
 _PAUSE_SECONDS = 0.05
 _CORDON_SECONDS = 300
 

@@ -1,6 +1,7 @@
 """What a long run costs: when idle, under pod changes, and as nodes are replaced."""
 
 import random
+import secrets
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,10 +21,10 @@ _REPLACEMENTS = 4
 
 def _play(fleet, ours, seconds, pod_changes):
     """A heartbeat a minute from each node, and a scrape. Returns the memory at each second."""
-    names, chance, memory, sent = cycle(fleet.names), random.Random(0), [], []
+    names, changes, memory, sent = cycle(fleet.names), _pod_changes(fleet.size), [], []
     streams = [(fleet.size / 60, lambda: (fleet.report, next(names)))]
     streams += [(1 / _SCRAPE_SECONDS, lambda: (ours.scrape,))]
-    streams += [(pod_changes, lambda: (_change_pod, fleet, chance.randrange(10**9)))]
+    streams += [(pod_changes, lambda: (fleet.api.patch, *next(changes), "strategic"))]
     timetable = sorted(
         (number / rate, index)
         for index, (rate, _) in enumerate(streams)
@@ -42,13 +43,21 @@ def _play(fleet, ours, seconds, pod_changes):
     return memory
 
 
-def _change_pod(fleet, seed):
-    namespace, name, _ = objects.pod_identity(
-        *divmod(seed % (fleet.size * objects.PODS), objects.PODS)
-    )
-    conditions = [{"type": "Ready", "lastTransitionTime": objects.now()}]
-    path = f"/api/v1/namespaces/{namespace}/pods/{name}/status"
-    fleet.api.patch(path, {"status": {"conditions": conditions}}, "strategic")
+def _pod_changes(size):
+    """Paths and patches. Every other one changes a label, which has the node diagnosed again."""
+    chance, run, relabelled = random.Random(0), secrets.token_hex(4), Counter()
+
+    def any_pod():
+        number, index = chance.randrange(size), chance.randrange(objects.PODS)
+        namespace, name, _ = objects.pod_identity(number, index)
+        return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+    while True:
+        conditions = [{"type": "Ready", "lastTransitionTime": objects.now()}]
+        yield f"{any_pod()}/status", {"status": {"conditions": conditions}}
+        path = any_pod()
+        relabelled[path] += 1
+        yield path, {"metadata": {"labels": {"role": f"{run}-{relabelled[path] % 2}"}}}
 
 
 def _cpu_shares(contenders, play):
@@ -83,7 +92,8 @@ def soak(fleet, database, scale):
         heal(fleet, fleet.names[:1], ours)
     rate = _POD_CHANGES_A_SECOND * scale.soak_seconds / elapsed
     yield Figure(f"{rate:.0f} pod changes a second for {elapsed:,.0f} s", share, "% of a core")
-    yield Figure("memory at its end, and a tenth in", memory[-1], "MiB", memory[len(memory) // 10])
+    for part, length in (("a tenth", len(memory) // 10), ("half", len(memory) // 2)):
+        yield Figure(f"memory at its end, and {part} in", memory[-1], "MiB", memory[length])
     yield Figure("fault to cordon at its end", 1000 * wait, "ms")
 
 
@@ -108,4 +118,5 @@ def churn(fleet, database, scale):
         machines = ours.count("machines WHERE closed_at IS NULL") - fleet.size
         left = machines + ours.count("incidents WHERE closed_at IS NULL")
     yield Figure(f"all nodes replaced {_REPLACEMENTS} times: records left open", left)
-    yield Figure("memory after the last time, and the first", memory[-1], "MiB", memory[0])
+    for which, earlier in (("first", memory[0]), ("one before", memory[-2])):
+        yield Figure(f"memory after the last time, and the {which}", memory[-1], "MiB", earlier)

@@ -7,10 +7,9 @@ import click
 from remediator.cli.config import load_policy
 from remediator.cli.findings import show
 from remediator.cli.options import cluster_options, config_option, namespace_option, output_option
+from remediator.cli.reading import read_cluster, read_snapshot
 from remediator.cluster.client import Client
-from remediator.cluster.listing import read_once
 from remediator.cluster.lookups import fetch_all
-from remediator.cluster.snapshot import load_snapshot
 from remediator.diagnose.case import cases_without_history
 from remediator.diagnose.checks import all_lookups, diagnose_cluster, diagnose_node
 from remediator.diagnose.fleet import Fleet
@@ -43,10 +42,10 @@ def diagnose(
     policy = load_policy(config)
     client = None
     if snapshot:
-        view, now, _ = load_snapshot(snapshot)
+        view, now, _ = read_snapshot(snapshot)
     else:
         client = Client(kubeconfig, context)
-        view = read_once(client, namespace)
+        view = read_cluster(client, namespace)
         now = client.now()
     if node and node not in view.nodes:
         raise UserFacingError(f"there is no node {node}")

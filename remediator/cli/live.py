@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from remediator.cli.reading import listing_progress
 from remediator.cluster.client import Client
 from remediator.cluster.lease import Lease
 from remediator.cluster.writer import Writer, check_permissions
@@ -78,7 +79,14 @@ class LiveRun:
                 store, self.policy, client.now(), dry_run=self.dry_run, lasting=not once
             )
             loop = Loop(client, self.namespace, rounds, writer, listeners)
-            loop.run(stop, show_plan, once=once, deadline=deadline)
+            listing = stack.enter_context(ExitStack())
+            listing.enter_context(listing_progress(client))
+
+            def show_first(assessment: Assessment) -> None:
+                listing.close()
+                show_plan(assessment)
+
+            loop.run(stop, show_first, once=once, deadline=deadline)
             if lease and not lease.is_held():
                 raise UserFacingError("lost the Lease, so stopped writing")
         if once and loop.failed_writes:

@@ -9,10 +9,9 @@ import click
 from remediator.cli.config import load_policy
 from remediator.cli.findings import show
 from remediator.cli.options import cluster_options, config_option, namespace_option, output_option
+from remediator.cli.reading import read_cluster, read_snapshot
 from remediator.cluster.client import Client
-from remediator.cluster.listing import read_once
 from remediator.cluster.lookups import fetch_all
-from remediator.cluster.snapshot import load_snapshot
 from remediator.diagnose.checks import all_lookups
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
@@ -115,7 +114,7 @@ def run(
 
 
 def _replay(paths: tuple[str, ...], database: str | None, policy: Policy) -> Assessment:
-    snapshots = [load_snapshot(path) for path in paths]
+    snapshots = [read_snapshot(path) for path in paths]
     with Store.open(database) as store:
         for view, now, cluster in snapshots:
             if cluster:
@@ -130,7 +129,7 @@ def _rehearse(client: Client, namespace: str, database: str | None, policy: Poli
     cluster = client.cluster_id()
     with Store.open(database or default_url(cluster)) as store:
         store.claim(cluster)
-        view = read_once(client, namespace)
+        view = read_cluster(client, namespace)
         now = client.now()
         rounds = Rounds(store, policy, now, dry_run=True)
         fleet = rounds.fleet(view, now)

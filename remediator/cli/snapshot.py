@@ -6,8 +6,9 @@ import click
 
 from remediator.cli.config import load_policy
 from remediator.cli.options import cluster_options, config_option, namespace_option
+from remediator.cli.reading import read_cluster
+from remediator.cli.terminal import progress
 from remediator.cluster.client import ApiError, Client
-from remediator.cluster.listing import read_once
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.snapshot import Snapshot
 from remediator.cluster.snapshot.save import require_unused, save_snapshot
@@ -33,7 +34,7 @@ def snapshot(
     policy = load_policy(config)
     require_unused(folder)
     client = Client(kubeconfig, context)
-    view = read_once(client, namespace)
+    view = read_cluster(client, namespace)
     fleet = Fleet(view, policy, client.now())
     cases = cases_without_history(fleet)
     fetch_all(client, view, lambda: all_lookups(fleet, cases))
@@ -45,7 +46,8 @@ def snapshot(
     except ApiError as error:
         cluster = None
         gaps.append(f"the cluster's id: {error}")
-    save_snapshot(folder, Snapshot(view, fleet.now, cluster), policy)
+    with progress(lambda: "Saving"):
+        save_snapshot(folder, Snapshot(view, fleet.now, cluster), policy)
     for gap in gaps:
         click.echo(printable(f"Not saved: {gap}"), err=True)
     saved = f"{count(len(view.nodes), 'node')} and {count(len(view.pods), 'pod')}"

@@ -1,7 +1,26 @@
-"""Standard output. Text from the cluster stays text."""
+"""Standard output, where text from the cluster stays text, and progress on standard error."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from rich.console import Console
+from rich.live import Live
 
 
-def console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def progress(doing: Callable[[], str]) -> AbstractContextManager[object]:
+    """In a terminal, a line that stays until the block ends."""
+    if not sys.stderr.isatty():
+        return nullcontext()
+    start = time.monotonic()
+    return Live(
+        get_renderable=lambda: f"{doing()} ({time.monotonic() - start:.0f} s)",
+        console=console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )

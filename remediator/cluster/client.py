@@ -61,6 +61,7 @@ class Client:
         self._configuration.connection_pool_maxsize = 24
         self._configuration.keep_alive = True
         self._pool = RESTClientObject(self._configuration).pool_manager
+        self.objects_listed = 0  # to show progress
         self._token_lock = threading.Lock()
         self._clock = (datetime.now(UTC), time.monotonic())
 

@@ -1,6 +1,6 @@
 """The kinds that we list and watch, and one look at them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -86,19 +86,31 @@ def pages(client: Client, collection: Collection) -> Iterator[Page]:
         query["continue"] = page.metadata.next_page
 
 
-def list_all(client: Client, collection: Collection) -> tuple[Relisted | Unreadable, str]:
-    """With the resourceVersion to watch from, if there is anything to watch."""
+def list_all(
+    client: Client, collection: Collection, known: Mapping[str, Listed] | None = None
+) -> tuple[Relisted | Unreadable, str]:
+    """With the resourceVersion to watch from, if there is anything to watch.
+
+    What is `known` and unchanged is used again, so that a relist holds no second copy.
+    """
     kind, version = collection.kind, ""
     items: list[Listed | Malformed] = []
     try:
         for page in pages(client, collection):
-            items += [decode_item(kind, raw) for raw in page.items or ()]
+            decoded = [decode_item(kind, raw) for raw in page.items or ()]
+            items += [_reused(item, known) for item in decoded] if known else decoded
+            client.objects_listed += len(decoded)
             version = page.metadata.resource_version
     except ApiError as error:
         if kind is Kind.RESOURCE_SLICE and error.status == 404:
             return Relisted(kind, []), ""  # the cluster is older than 1.34
         return Unreadable(kind, why_unreadable(kind, error)), ""
     return Relisted(kind, items), version
+
+
+def _reused(item: Listed | Malformed, known: Mapping[str, Listed]) -> Listed | Malformed:
+    old = None if isinstance(item, Malformed) else known.get(item.metadata.key)
+    return old if old is not None and old == item else item
 
 
 def why_unreadable(kind: Kind, error: ApiError) -> str:

@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from exporter.report.schema import Gpu
+from exporter.report.schema import Allocation, Gpu
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Condition, Node, Pod
 from remediator.model.view import Listed
@@ -85,7 +85,14 @@ def _share_conditions(conditions: tuple[Condition, ...]) -> None:
 def _share_report(gpu_node: GpuNode) -> None:
     report = gpu_node.status
     gpus = tuple(map(_lean_gpu, report.gpus))
-    gpu_node.status = replace(report, sources=_one("sources", report.sources), gpus=gpus)
+    sources = _one("sources", report.sources)
+    allocations = tuple(map(_lean_allocation, report.allocations))
+    gpu_node.status = replace(report, sources=sources, gpus=gpus, allocations=allocations)
+
+
+def _lean_allocation(held: Allocation) -> Allocation:
+    container, resource = (text and _text(text) for text in (held.container, held.resource))
+    return replace(held, container=container, resource=resource)
 
 
 def _lean_gpu(gpu: Gpu) -> Gpu:

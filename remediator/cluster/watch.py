@@ -1,7 +1,7 @@
 """List one kind, then follow it for good. The stock watch never lists again after a 410."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -14,6 +14,7 @@ from remediator.cluster.listing import (
     why_unreadable,
 )
 from remediator.cluster.updates import Changed, Malformed, Relisted, Unreadable, Update
+from remediator.model.view import Listed
 
 # The server ends each watch after this long, so a longer silence is a dead connection.
 _WATCH_SECONDS = 120
@@ -27,14 +28,19 @@ class _WatchEvent(msgspec.Struct):
 
 
 def watch(
-    client: Client, collection: Collection, tell: Callable[[Update], None], stop: threading.Event
+    client: Client,
+    collection: Collection,
+    known: Mapping[str, Listed],
+    tell: Callable[[Update], None],
+    stop: threading.Event,
 ) -> None:
     pause = 0.5
     while not stop.is_set():
-        listing, version = list_all(client, collection)
+        listing, version = list_all(client, collection, known)
         tell(listing)
         if isinstance(listing, Relisted) and not version:
             pause = _UNSERVED_PAUSE_SECONDS
+        del listing  # or it would keep every object that the watch replaces
         try:
             while version and not stop.is_set():
                 version = _follow(client, collection, version, tell)

@@ -74,6 +74,7 @@ class NodeDiagnosis(NamedTuple):
     case: NodeCase
     findings: list[Finding]
     unchecked: list[Unchecked]
+    sure: bool  # that the lack of a finding means that all is well
 
 
 class Diagnosis(NamedTuple):
@@ -86,9 +87,8 @@ def diagnose_node(case: NodeCase) -> NodeDiagnosis:
     findings = link_causes([finding for check in _NODE_CHECKS for finding in check(case)])
     findings += release.awaiting_release(case, list(findings))
     findings += halts.long_node_pause(case)
-    return NodeDiagnosis(
-        case, sorted(findings, key=worst_first), list(reports.gaps(case, findings))
-    )
+    gaps = list(reports.gaps(case, findings))
+    return NodeDiagnosis(case, sorted(findings, key=worst_first), gaps, reports.can_tell(case))
 
 
 def diagnose_cluster(fleet: Fleet, nodes: list[NodeDiagnosis]) -> Diagnosis:

@@ -1,11 +1,11 @@
 """The cluster as a whole, for checks that look past one node."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from remediator.diagnose.gpu_counts import GpuCount, count_gpus
+from remediator.diagnose.census import Census
 from remediator.model.gangs import Gang, pods_by_gang
 from remediator.model.machine_types import gpu_signs
 from remediator.model.objects import DaemonSet, Pod
@@ -27,6 +27,7 @@ class Fleet:
     policy: Policy
     now: datetime
     past: Past = field(default_factory=Past)
+    kept_census: Census | None = None
 
     @cached_property
     def plugin_sets(self) -> dict[str, list[DaemonSet]]:
@@ -87,26 +88,12 @@ class Fleet:
         return {likely_vendor(name) for pod in self.unscheduled for name in gpu_requests(pod.spec)}
 
     @cached_property
-    def gpu_counts(self) -> dict[str, GpuCount]:
-        counted = (count_gpus(self.view, node, self.now) for node in self.view.nodes.values())
-        return {each.node: each for each in counted if each}
-
-    @cached_property
-    def counts_by_kind(self) -> dict[str, Counter[int]]:
-        """For each kind of machine, how many nodes have each number of GPUs."""
-        kinds: dict[str, Counter[int]] = defaultdict(Counter)
-        for each in self.gpu_counts.values():
-            kinds[each.kind][each.gpus] += 1
-        return kinds
-
-    @cached_property
-    def links_by_kind(self) -> dict[tuple[str, int], Counter[int]]:
-        """For each kind of machine and number of GPUs, how many nodes have each number of links."""
-        kinds: dict[tuple[str, int], Counter[int]] = defaultdict(Counter)
-        for each in self.gpu_counts.values():
-            if each.nvlinks is not None:
-                kinds[each.kind, each.gpus][each.nvlinks] += 1
-        return kinds
+    def census(self) -> Census:
+        if self.kept_census:
+            return self.kept_census
+        census = Census()
+        census.count(self.view, self.view.nodes.values(), self.now)
+        return census
 
     @cached_property
     def autoscaler(self) -> str | None:

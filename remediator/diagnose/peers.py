@@ -12,7 +12,7 @@ from remediator.model.text import count
 
 
 def unlike_peers(case: NodeCase) -> Iterator[Finding]:
-    own = case.fleet.gpu_counts.get(case.node.name)
+    own = case.fleet.census.by_node.get(case.node.name)
     norm = _norm(case, own) if own else None
     if own is None or norm is None:
         return
@@ -34,10 +34,10 @@ def unlike_peers(case: NodeCase) -> Iterator[Finding]:
 
 
 def fewer_links(case: NodeCase) -> Iterator[Finding]:
-    own = case.fleet.gpu_counts.get(case.node.name)
+    own = case.fleet.census.by_node.get(case.node.name)
     if own is None or own.nvlinks is None:
         return
-    counts = case.fleet.links_by_kind[own.kind, own.gpus]
+    counts = case.fleet.census.links[own.kind, own.gpus]
     usual = _majority(counts)
     if usual is not None and own.nvlinks < usual:
         yield case.finding(
@@ -66,7 +66,7 @@ def _norm(case: NodeCase, own: GpuCount) -> tuple[int, str] | None:
     name = instance_type(case.node)
     if name and (usual := gpus_of_type(name)):
         return usual, f"the instance type {name} has {usual}"
-    counts = case.fleet.counts_by_kind[own.kind]
+    counts = case.fleet.census.gpus[own.kind]
     if len(counts) == 1 or (usual := _majority(counts)) is None:
         return None
     # Half or less is a smaller machine, or another sharing factor, unless the type rules that out.

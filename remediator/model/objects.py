@@ -254,6 +254,11 @@ class PodStatus(Fields, kw_only=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
+    def __post_init__(self) -> None:
+        # The others tell nothing of a pod that runs, and would be a third of its size.
+        if self.phase == "Running" and not self.reason:
+            self.conditions = tuple(each for each in self.conditions if each.type == "Ready")
+
 
 class Pod(Fields, kw_only=True):
     metadata: Metadata

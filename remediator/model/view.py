@@ -68,6 +68,7 @@ class View:
     unread: dict[Kind, str] = field(default_factory=dict)
     malformed: dict[tuple[Kind, str], str] = field(default_factory=dict)
     failed_lookups: dict[Lookup, str] = field(default_factory=dict)
+    unschedulable: dict[str, Node] = field(default_factory=dict)  # of `nodes`
     _pods_by_node: dict[str, dict[str, Pod]] = field(default_factory=dict)
     _slices_by_node: dict[str, dict[str, ResourceSlice]] = field(default_factory=dict)
 
@@ -83,6 +84,9 @@ class View:
         match item:
             case Node():
                 self.nodes[key] = item
+                self.unschedulable.pop(key, None)
+                if item.spec.unschedulable:
+                    self.unschedulable[key] = item
             case Pod():
                 _unindex(self.pods, self._pods_by_node, key)
                 self.pods[key] = item
@@ -100,6 +104,8 @@ class View:
 
     def remove(self, kind: Kind, key: str) -> None:
         self.malformed.pop((kind, key), None)
+        if kind is Kind.NODE:
+            self.unschedulable.pop(key, None)
         if kind is Kind.POD:
             _unindex(self.pods, self._pods_by_node, key)
         elif kind is Kind.RESOURCE_SLICE:

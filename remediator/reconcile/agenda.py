@@ -5,6 +5,7 @@ import time
 from msgspec.structs import replace
 
 from remediator.cluster.updates import Changed
+from remediator.diagnose.pod_state import is_calm
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Pod, ResourceSlice
 from remediator.model.step import Step
@@ -43,7 +44,10 @@ class Agenda:
 
     def note(self, change: Changed) -> None:
         item = change.item
-        due = self.routine if self.can_wait(change) else self.dirty
+        can_wait = self.can_wait(change)
+        if can_wait and not change.deleted and _stays_calm(self._view.pods.get(change.key), item):
+            return
+        due = self.routine if can_wait else self.dirty
         if isinstance(item, Pod | ResourceSlice):
             due.add(item.spec.node_name)
         elif change.kind in (Kind.NODE, Kind.GPU_NODE):
@@ -100,6 +104,14 @@ class Agenda:
 
 def _is_heartbeat(old: GpuNode, new: GpuNode) -> bool:
     return replace(old.status, observed_at=new.status.observed_at) == new.status
+
+
+def _stays_calm(old: Pod | None, new: object) -> bool:
+    """Only the status of a running pod changed. The node's next look is soon enough for that."""
+    if old is None or not isinstance(new, Pod) or not (is_calm(old) and is_calm(new)):
+        return False
+    metadata = replace(old.metadata, resource_version=new.metadata.resource_version)
+    return metadata == new.metadata and old.spec == new.spec
 
 
 def _is_moving(plan: list[Step]) -> bool:

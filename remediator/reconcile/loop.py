@@ -73,6 +73,7 @@ class Loop:
         try:
             if first := self._first_look(stop, deadline):
                 show_first(first)
+                del first  # or it would keep every object that the watches replace
                 self._work(stop, once=once, deadline=deadline)
         finally:
             stop.set()
@@ -80,7 +81,8 @@ class Loop:
 
     def _watch(self, collection: Collection, stop: threading.Event) -> None:
         try:
-            watch(self._client, collection, self._tell, stop)
+            known = self._view.listed(collection.kind)
+            watch(self._client, collection, known, self._tell, stop)
         except Exception as error:  # a dead watch would leave us acting on an old view
             self._inbox.put(error)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from remediator.diagnose.case import NodeCase, fresh_report, machine_of
+from remediator.diagnose.census import Census
 from remediator.diagnose.checks import Diagnosis, NodeDiagnosis, diagnose_cluster, diagnose_node
 from remediator.diagnose.fleet import Fleet
-from remediator.diagnose.reports import can_tell
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding
 from remediator.model.orders import breaker_reset_at, breaker_tripped
@@ -49,15 +49,17 @@ class Rounds:
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
         self._journal = Journal(store.attempts_since(self._window_start(now)))
         self._past = Past(store.past(now - HORIZON) or store.past(now - HORIZON, dry_run=dry_run))
+        self._census = Census()
         self._unrecorded: list[tuple[int, Outcome, str | None, datetime]] = []
 
     def fleet(self, view: View, now: datetime) -> Fleet:
-        return Fleet(view, self.policy, now, self._past)
+        return Fleet(view, self.policy, now, self._past, self._census)
 
     def observe(self, fleet: Fleet, names: Iterable[str], now: datetime) -> list[NodeCase]:
-        """Take the nodes' fresh reports into history."""
+        """Take the nodes' fresh reports into history, and into the census."""
         view = fleet.view
         nodes = [view.nodes[name] for name in sorted(names) if name in view.nodes]
+        self._census.count(view, nodes, now)
         looks = [(machine_of(node), fresh_report(view, node, now)) for node in nodes]
         self.inventories.observe([(machine, report) for machine, report in looks if report])
         return [
@@ -92,6 +94,7 @@ class Rounds:
 
     def close_node(self, name: str, now: datetime) -> None:
         self._past.close_node(name, now)
+        self._census.forget(name)
         self.inventories.close(name, now)
 
     def plan(
@@ -102,7 +105,7 @@ class Rounds:
         under_way: Iterable[Step] = (),
     ) -> Plans:
         for node in nodes:
-            self._past.update(node.case.node.name, node.findings, now, sure=can_tell(node.case))
+            self._past.update(node.case.node.name, node.findings, now, sure=node.sure)
         budget = Budget(fleet, under_way)
         if self.breaker or any(node.findings for node in nodes) or breaker_tripped(fleet.view):
             self.breaker = self._breaker_cause(budget, fleet.view, now)
@@ -132,7 +135,7 @@ class Rounds:
         self, nodes: list[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
     ) -> list[Attempt]:
         findings: dict[str | None, list[Finding]] = {n.case.node.name: n.findings for n in nodes}
-        unsure = {node.case.node.name for node in nodes if not can_tell(node.case)}
+        unsure = {node.case.node.name for node in nodes if not node.sure}
         planned = [step for plan in plans.values() for step in plan]
         evidence = {finding.id: finding.evidence for node in nodes for finding in node.findings}
         intents = [(step, evidence.get(step.finding_id, _NO_EVIDENCE)) for step in steps]

@@ -65,7 +65,7 @@ class Budget:
 
     @cached_property
     def _cordoned(self) -> set[str]:
-        return {node.name for node in self._nodes if node.spec.unschedulable and our_cordon(node)}
+        return {name for name, node in self._fleet.view.unschedulable.items() if our_cordon(node)}
 
     @cached_property
     def _handed_off(self) -> set[str]:
@@ -84,12 +84,17 @@ class Budget:
             return tripped
         start = now - timedelta(seconds=breaker.window_seconds)
         failing = self._fleet.past.nodes_failing_since(max(start, breaker_reset_at(view) or start))
+        if self._is_borne(len(failing)):
+            return None
         # Planned work looks like failure while it lasts, on every node that it reaches.
         failing = [n for n in failing if not (n in view.nodes and maintenance(view.nodes[n]))]
-        borne = min(breaker.nodes, max(2, self._share(breaker.share, at_most=len(failing))))
-        if len(failing) <= borne:
+        if self._is_borne(len(failing)):
             return None
         return (
             f"{count(len(failing), 'node')} failed within {duration(breaker.window_seconds)}:"
             f" {some_of(sorted(failing))}"
         )
+
+    def _is_borne(self, failing: int) -> bool:
+        breaker = self._fleet.policy.breaker
+        return failing <= min(breaker.nodes, max(2, self._share(breaker.share, at_most=failing)))

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine
-from sqlalchemy.exc import OperationalError, SQLAlchemyError, StatementError
+from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError, StatementError
 
 from remediator.model.errors import UserFacingError
 from remediator.model.text import printable
@@ -18,12 +18,12 @@ _MIGRATION_WAIT_SECONDS = 300
 _SMALLEST_SQLITE_FILE = 512
 _ADVISORY_LOCK = int.from_bytes(b"gpuwardn")
 # The idle timeout takes the lock away from a process that froze while it held it.
-_POSTGRES_WRITE = f"""SELECT
+_POSTGRES_WRITE = f"""BEGIN; SELECT
     set_config('lock_timeout', '{{wait}}s', true),
     set_config('statement_timeout', '{{work}}s', true),
     set_config('idle_in_transaction_session_timeout', '{{work}}s', true),
     pg_advisory_xact_lock({_ADVISORY_LOCK})"""
-_POSTGRES_READ = f"""SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
+_POSTGRES_READ = f"""BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
     SET LOCAL statement_timeout = '{_STATEMENT_SECONDS}s'"""
 _POSTGRES_DEFAULTS = {
     "application_name": "gpu-warden",
@@ -103,12 +103,27 @@ class Database:
 
     @contextmanager
     def _transaction(self, verb: str, *opening: str) -> Iterator[Connection]:
+        with self._explaining(verb):
+            try:
+                connection = self._begin(opening)
+            except DBAPIError as error:
+                # It died while idle. Finding that out here saves a ping before each transaction.
+                if not error.connection_invalidated:
+                    raise
+                connection = self._begin(opening)
+            with connection:
+                yield connection
+                connection.commit()
+
+    def _begin(self, opening: tuple[str, ...]) -> Connection:
         with self._explaining("open"):
             connection = self.engine.connect()
-        with self._explaining(verb), connection, connection.begin():
+        with ExitStack() as on_failure:
+            on_failure.enter_context(connection)
             for statement in opening:
                 connection.exec_driver_sql(statement)
-            yield connection
+            on_failure.pop_all()
+        return connection
 
     @contextmanager
     def _explaining(self, verb: str) -> Iterator[None]:
@@ -157,4 +172,5 @@ class Database:
 
 def _postgres_engine(url: URL) -> Engine:
     settings = {**_POSTGRES_DEFAULTS, **url.query}
-    return create_engine(url.set(query=settings), pool_size=1, pool_pre_ping=True)
+    # As on SQLite, BEGIN is left to us. Here it shares a round trip with taking the lock.
+    return create_engine(url.set(query=settings), pool_size=1, connect_args={"autocommit": True})

@@ -13,6 +13,7 @@ from remediator.model.inventory import Comparison, device_key, in_slot_order
 from remediator.store.tables import PlacementState, change_devices, changes, machines, placements
 
 _CURRENT = (PlacementState.PRESENT, PlacementState.MISSING)
+_OFTEN_ALIKE = ("slot", "vendor", "pci_id", "model", "driver_version")
 
 
 @dataclass
@@ -32,10 +33,13 @@ def load_open(connection: Connection, node: str | None = None) -> dict[str, Open
         return {}
     ids = select(machines.c.id).where(chosen)
     placed: dict[int, dict[Placement, int]] = {row.id: {} for row in rows}
+    texts: dict[str | None, str | None] = {}  # one copy of each, for thousands of cards
     for found in connection.execute(
         select(placements).where(placements.c.machine_id.in_(ids), placements.c.state.in_(_CURRENT))
     ).mappings():
-        placement = Placement(**_fields(found, Placement.__struct_fields__))
+        values = _fields(found, Placement.__struct_fields__)
+        values |= {name: texts.setdefault(values[name], values[name]) for name in _OFTEN_ALIKE}
+        placement = Placement(**values)
         placed[found["machine_id"]][placement] = found["id"]
     latest: dict[int, list[Change]] = {row.id: [] for row in rows}
     query = select(changes).where(changes.c.machine_id.in_(ids), changes.c.is_latest)

@@ -44,7 +44,9 @@ class Outbox:
             "idle_in_transaction_session_timeout", _FROZEN_SENDER_TIMEOUT, True
         )
         try:
-            self._claim = self._claim or self._database.engine.connect()
+            if self._claim is None:
+                self._claim = self._database.engine.connect()
+                self._claim.exec_driver_sql("BEGIN")
             held = self._claim.scalar(select(func.pg_try_advisory_xact_lock(_SENDER_LOCK), timeout))
         except SQLAlchemyError:
             self._give_up_claim()

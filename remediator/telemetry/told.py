@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.reports import can_tell
 from remediator.model.finding import Finding
 from remediator.model.step import Step
 
@@ -33,7 +32,7 @@ class Told:
     def ended(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> list[Finding]:
         """Forgets and returns the findings that are over. Out of sight is not over."""
         node = diagnosis.case.node.name
-        if node not in self._by_node or not can_tell(diagnosis.case):
+        if node not in self._by_node or not diagnosis.sure:
             return []
         lasting = {finding.id for finding in diagnosis.findings}
         return self._keep(node, lasting.union(step.finding_id for step in plan))

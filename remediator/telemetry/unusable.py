@@ -25,7 +25,7 @@ def unusable_gpus(diagnosis: NodeDiagnosis) -> Counter[str]:
     case, findings = diagnosis.case, diagnosis.findings
     causes: Counter[str] = Counter()
     if case.report is None:
-        counted = case.fleet.gpu_counts.get(case.node.name)
+        counted = case.fleet.census.by_node.get(case.node.name)
         for vendor in case.stack.gpus:
             if cause := _shared_cause(case, findings, vendor):
                 causes[cause] += counted.gpus if counted else 1

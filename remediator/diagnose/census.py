@@ -1,0 +1,37 @@
+"""What is usual for each kind of machine."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from remediator.diagnose.gpu_counts import GpuCount, count_gpus
+from remediator.model.objects import Node
+from remediator.model.view import View
+
+
+class Census:
+    """Kept up node by node, since a walk over thousands would hold up a cordon."""
+
+    def __init__(self) -> None:
+        self.by_node: dict[str, GpuCount] = {}
+        # How many nodes have each number: of GPUs by kind, and of links by kind and GPUs.
+        self.gpus: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self.links: defaultdict[tuple[str, int], Counter[int]] = defaultdict(Counter)
+
+    def count(self, view: View, nodes: Iterable[Node], now: datetime) -> None:
+        for node in nodes:
+            counted = count_gpus(view, node, now)
+            if counted == self.by_node.get(node.name):
+                continue
+            self.forget(node.name)
+            if counted:
+                self.by_node[node.name] = counted
+                self.gpus[counted.kind][counted.gpus] += 1
+                if counted.nvlinks is not None:
+                    self.links[counted.kind, counted.gpus][counted.nvlinks] += 1
+
+    def forget(self, node: str) -> None:
+        if counted := self.by_node.pop(node, None):
+            self.gpus[counted.kind] -= Counter([counted.gpus])
+            if counted.nvlinks is not None:
+                self.links[counted.kind, counted.gpus] -= Counter([counted.nvlinks])
