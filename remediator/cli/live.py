@@ -22,10 +22,10 @@ from remediator.reconcile.loop import Loop
 from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
+from remediator.telemetry.decision_log import DecisionLog
 from remediator.telemetry.event_sender import EventSender
-from remediator.telemetry.events import Chronicler
-from remediator.telemetry.narration import Narrator
-from remediator.telemetry.pulse import Pulse
+from remediator.telemetry.events import EventReporter
+from remediator.telemetry.probes import Probes
 
 if TYPE_CHECKING:
     from remediator.telemetry.metrics import Metrics
@@ -47,18 +47,18 @@ class LiveRun:
         stop, slack = _stop_on_signals(), slack_settings()
         cluster = client.cluster_id()
         url = self.database or default_url(cluster)
-        pulse = Pulse()
-        listeners: list[Listener] = [pulse, Narrator(dry_run=self.dry_run)]
+        probes = Probes()
+        listeners: list[Listener] = [probes, DecisionLog(dry_run=self.dry_run)]
         with ExitStack() as stack:
             # The port opens first: a long migration must not fail the liveness probe.
-            metrics = self._serve(stack, url, pulse)
+            metrics = self._serve(stack, url, probes)
             store = stack.enter_context(Store.open(url))
             store.claim(cluster)
             lease = writer = events = None
             if not self.dry_run:
                 check_permissions(client)
                 lease = Lease(client, self.namespace)
-            pulse.started = True
+            probes.started = True
             if lease:
                 if not lease.acquire(stop, deadline):
                     return
@@ -66,7 +66,7 @@ class LiveRun:
                 lease.keep(stop.set)  # from now: loading a long history may outlast it
                 writer = Writer(client, lease, self.namespace)
                 events = stack.enter_context(EventSender(client))
-                listeners.append(Chronicler(events.send))
+                listeners.append(EventReporter(events.send))
             may_send = lease.is_held if lease else lambda: True
             notifier = stack.enter_context(
                 notifying(slack, url, dry_run=self.dry_run, may_send=may_send)
@@ -93,7 +93,7 @@ class LiveRun:
             _, why = next(iter(loop.failed_writes.values()))
             raise UserFacingError(why)
 
-    def _serve(self, stack: ExitStack, url: str, pulse: Pulse) -> "Metrics | None":
+    def _serve(self, stack: ExitStack, url: str, probes: Probes) -> "Metrics | None":
         if self.listen is None:
             return None
         # Imported late: a run with no port has no use for their time and memory.
@@ -101,8 +101,8 @@ class LiveRun:
         from remediator.telemetry.metrics import Metrics
 
         metrics = Metrics(dry_run=self.dry_run)
-        probes = (pulse.is_alive, pulse.is_ready)
-        stack.enter_context(serve(self.listen, url, metrics.registry, *probes))
+        checks = (probes.is_alive, probes.is_ready)
+        stack.enter_context(serve(self.listen, url, metrics.registry, *checks))
         return metrics
 
 

@@ -13,7 +13,8 @@ from remediator.cluster.client import ApiError, Client
 from remediator.model.errors import UserFacingError
 from remediator.model.text import printable
 from remediator.store.location import default_url
-from remediator.store.pages import DEFAULT_LIMIT, Filters, Page, read_page
+from remediator.store.pages import Filters, Page, read_page
+from remediator.store.records import DEFAULT_LIMIT
 from remediator.store.store import Store
 
 _Command = Callable[..., None]

@@ -4,7 +4,6 @@ import queue
 from datetime import UTC, datetime
 
 from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.reports import can_tell
 from remediator.listener import Health, Listener
 from remediator.model.finding import Finding
 from remediator.model.step import Attempt, Step
@@ -35,7 +34,7 @@ class Notifier(Listener):
         else:
             return
         uid = case.node.metadata.uid
-        self._inbox.put(Sighting(name, uid, findings, plan, can_tell(case), case.now))
+        self._inbox.put(Sighting(name, uid, findings, plan, diagnosis.sure, case.now))
 
     def decided_cluster(self, findings: list[Finding]) -> None:
         self._inbox.put(Sighting(None, "", findings, [], True, datetime.now(UTC)))

@@ -10,9 +10,15 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, and_, func, insert
 
 from remediator.model.history import Change, ChangeKind, Machine, MachineHistory, Placement
 from remediator.model.inventory import Comparison, device_key, in_slot_order
-from remediator.store.tables import PlacementState, change_devices, changes, machines, placements
+from remediator.store.tables import (
+    CURRENT,
+    PlacementState,
+    change_devices,
+    changes,
+    machines,
+    placements,
+)
 
-_CURRENT = (PlacementState.PRESENT, PlacementState.MISSING)
 _OFTEN_ALIKE = ("slot", "vendor", "pci_id", "model", "driver_version")
 
 
@@ -35,7 +41,7 @@ def load_open(connection: Connection, node: str | None = None) -> dict[str, Open
     placed: dict[int, dict[Placement, int]] = {row.id: {} for row in rows}
     texts: dict[str | None, str | None] = {}  # one copy of each, for thousands of cards
     for found in connection.execute(
-        select(placements).where(placements.c.machine_id.in_(ids), placements.c.state.in_(_CURRENT))
+        select(placements).where(placements.c.machine_id.in_(ids), placements.c.state.in_(CURRENT))
     ).mappings():
         values = _fields(found, Placement.__struct_fields__)
         values |= {name: texts.setdefault(values[name], values[name]) for name in _OFTEN_ALIKE}

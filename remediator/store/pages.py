@@ -4,11 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from remediator.store.records import ChangeRecord, IncidentRecord, InventoryRecord
+from remediator.store.records import DEFAULT_LIMIT, ChangeRecord, IncidentRecord, InventoryRecord
 from remediator.store.store import Store
 
 TOPICS = ("inventory", "history", "incidents")
-DEFAULT_LIMIT = 100
 
 
 class Filters(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, select
 
 from remediator.model.inventory import device_key
 from remediator.store.tables import (
-    PlacementState,
+    CURRENT,
     actions,
     change_devices,
     changes,
@@ -16,6 +16,8 @@ from remediator.store.tables import (
     machines,
     placements,
 )
+
+DEFAULT_LIMIT = 100
 
 
 class InventoryRecord(Struct, frozen=True, kw_only=True):
@@ -90,8 +92,7 @@ def read_inventory(
     query = select(placements, machines.c.node, machines.c.node_uid, machines.c.system_uuid)
     query = query.join_from(placements, machines)
     if not past:
-        current = (PlacementState.PRESENT, PlacementState.MISSING)
-        query = query.where(machines.c.closed_at.is_(None), placements.c.state.in_(current))
+        query = query.where(machines.c.closed_at.is_(None), placements.c.state.in_(CURRENT))
     if node is not None:
         query = query.where(machines.c.node == node)
     if uuid is not None:

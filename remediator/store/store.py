@@ -1,33 +1,29 @@
-"""The one door to the database."""
+"""What the loop and the commands ask of the database. Slack's outbox is apart."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, Self
+from datetime import datetime
+from typing import Self
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, insert, inspect, select
+from sqlalchemy import insert, inspect, select
 
 from exporter.report.schema import Report
 from remediator.model.finding import Finding
 from remediator.model.history import Machine, MachineHistory, PastIncident
-from remediator.model.inventory import compare
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.text import printable
 from remediator.store import incidents, journal, machines, migrate, records, retention, tables
 from remediator.store.columns import storable
 from remediator.store.database import Database, StoreError
-
-_CLOCK_SKEW = timedelta(minutes=5)
-# A clock that says otherwise is broken, and may name a time that no database can hold.
-_EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
-_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
-
-
-class _Seen(NamedTuple):
-    history: MachineHistory
-    at: datetime  # of the newest report, be it a heartbeat
-    report: Report | None = None
+from remediator.store.sightings import (
+    Seen,
+    as_stored,
+    changes_nothing,
+    is_older,
+    is_possible,
+    record,
+)
 
 
 class Store:
@@ -35,7 +31,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._seen: dict[str, _Seen] = {}
+        self._seen: dict[str, Seen] = {}
         self._incidents = {
             dry_run: incidents.OpenIncidents(database, dry_run=dry_run) for dry_run in (False, True)
         }
@@ -85,7 +81,7 @@ class Store:
         """The open machines by node name, read afresh."""
         with self._database.reading() as connection:
             held = machines.load_open(connection)
-        self._seen = {node: _Seen(one.history, one.changed_at) for node, one in held.items()}
+        self._seen = {node: Seen(one.history, one.changed_at) for node, one in held.items()}
         return {node: one.history for node, one in held.items()}
 
     def observe(self, machine: Machine, report: Report) -> MachineHistory:
@@ -94,20 +90,20 @@ class Store:
         if seen and seen.history.machine != machine:
             seen = None
         at = report.observed_at
-        if at is None or not _EARLIEST <= at < _LATEST or (seen and _is_older(at, seen.at)):
+        if at is None or not is_possible(at) or (seen and is_older(at, seen.at)):
             return seen.history if seen else MachineHistory(machine=machine)
-        if seen and _changes_nothing(seen, report, at):
-            self._seen[machine.node] = _Seen(seen.history, at, report)
+        if seen and changes_nothing(seen, report, at):
+            self._seen[machine.node] = Seen(seen.history, at, report)
             return seen.history
         self._seen.pop(machine.node, None)  # a failed commit may have happened all the same
         with self._database.writing() as connection:
-            recorded = _record(connection, machine, report, at)
+            recorded = record(connection, machine, report, at)
         if recorded is None:
             return MachineHistory(machine=machine)
         if seen is None:
             self._reread_incidents(machine.node)
         history = replace(recorded.history, machine=machine)
-        self._seen[machine.node] = _Seen(history, recorded.at, recorded.report)
+        self._seen[machine.node] = Seen(history, recorded.at, recorded.report)
         return history
 
     def observe_all(self, sightings: Sequence[tuple[Machine, Report]]) -> list[MachineHistory]:
@@ -136,7 +132,7 @@ class Store:
         with self._database.writing() as connection:
             held = machines.load_open(connection, node).get(node)
             # A process that is ahead of us may have given the name to the next machine already.
-            if not (held and seen and held.history.machine != _as_stored(seen.history.machine)):
+            if not (held and seen and held.history.machine != as_stored(seen.history.machine)):
                 if held:
                     machines.close(connection, held, now)
                 incidents.close_all(connection, node, now)
@@ -205,13 +201,21 @@ class Store:
             return records.read_inventory(connection, node, uuid, past)
 
     def changes(
-        self, *, node: str | None = None, uuid: str | None = None, limit: int = 100
+        self,
+        *,
+        node: str | None = None,
+        uuid: str | None = None,
+        limit: int = records.DEFAULT_LIMIT,
     ) -> list[records.ChangeRecord]:
         with self._database.reading() as connection:
             return records.read_changes(connection, node, uuid, limit)
 
     def incidents(
-        self, *, node: str | None = None, only_open: bool = False, limit: int = 100
+        self,
+        *,
+        node: str | None = None,
+        only_open: bool = False,
+        limit: int = records.DEFAULT_LIMIT,
     ) -> list[records.IncidentRecord]:
         with self._database.reading() as connection:
             return records.read_incidents(connection, node, only_open, limit)
@@ -219,44 +223,3 @@ class Store:
     def _reread_incidents(self, node: str) -> None:
         for open_incidents in self._incidents.values():
             open_incidents.reread(node)
-
-
-def _record(connection: Connection, machine: Machine, report: Report, at: datetime) -> _Seen | None:
-    """Compares with the database, where another process may have recorded the change already.
-
-    None if the report is from a machine that has since gone.
-    """
-    machine = _as_stored(machine)
-    held = machines.load_open(connection, machine.node).get(machine.node)
-    if held and _is_older(at, held.changed_at):
-        return _Seen(held.history, held.changed_at) if held.history.machine == machine else None
-    if held is None or held.history.machine != machine:
-        closed_at = machines.closed_at(connection, machine)
-        if closed_at and (at == closed_at or _is_older(at, closed_at)):
-            return None
-        if held:
-            machines.close(connection, held, at)
-            incidents.close_all(connection, machine.node, at)
-        held = machines.create(connection, machine, at)
-    uuids = [gpu.uuid for gpu in report.gpus if gpu.uuid]
-    elsewhere = machines.last_seen_elsewhere(connection, machine.node, uuids)
-    result = compare(held.history, report, at, elsewhere)
-    if result.history is not held.history:
-        machines.save(connection, held, result, at)
-    return _Seen(result.history, at, report)
-
-
-def _changes_nothing(seen: _Seen, report: Report, at: datetime) -> bool:
-    last = seen.report
-    if last and (last is report or (last.gpus, last.sources) == (report.gpus, report.sources)):
-        return True
-    return compare(seen.history, report, at).history is seen.history
-
-
-def _is_older(at: datetime, held: datetime) -> bool:
-    """A held time that is still to come is from a wrong clock, and must not blind us until then."""
-    return at < held <= datetime.now(UTC) + _CLOCK_SKEW
-
-
-def _as_stored(machine: Machine) -> Machine:
-    return replace(machine, system_uuid=storable(machine.system_uuid))

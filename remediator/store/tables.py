@@ -27,6 +27,8 @@ class PlacementState(StrEnum):
     PAST = "past"
 
 
+CURRENT = (PlacementState.PRESENT, PlacementState.MISSING)
+
 cluster = Table(
     "cluster",
     metadata,

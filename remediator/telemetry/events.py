@@ -11,7 +11,7 @@ from remediator.model.rail import PASSING
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import View
 from remediator.telemetry.event_sender import Event, Subject
-from remediator.telemetry.told import Told
+from remediator.telemetry.said import Said
 
 _DONE = {
     Action.CORDON: ("GPUNodeCordoned", "Cordoned the node"),
@@ -30,10 +30,10 @@ _NEEDS = {
 _ACRONYMS = ("gpu", "uuid", "mig")
 
 
-class Chronicler(Listener):
+class EventReporter(Listener):
     def __init__(self, send: Callable[[Event], None]) -> None:
         self._send = send
-        self._told = Told()
+        self._said = Said()
         self._seen: set[str] = set()  # nodes, and "" for the cluster
         self._first_sight = False
         self._of_cluster: list[Finding] | None = None
@@ -44,7 +44,7 @@ class Chronicler(Listener):
         for finding in diagnosis.findings:
             self._found(finding, case.view, [_node_of(case)])
             need = _need(case, finding)
-            if need and self._told.is_news(finding, need):
+            if need and self._said.is_news(finding, need):
                 reason, limit = _NEEDS[need]
                 message = f"{finding.code}: {finding.summary} {finding.fix} ({limit}.)"
                 self._put([_node_of(case)], reason, message, finding.id, warning=True)
@@ -52,13 +52,13 @@ class Chronicler(Listener):
             rail = step.blocked_by
             if rail and rail not in PASSING:
                 self._setback(step, "GPURepairBlocked", f"is held by {rail}", step.blocked_reason)
-        for finding in self._told.ended(diagnosis, plan):
+        for finding in self._said.ended(diagnosis, plan):
             if finding.severity is not Severity.INFO:
                 message = f"{finding.code} is over."
                 self._put([_node_of(case)], "GPUFindingResolved", message, finding.id)
 
     def decided_cluster(self, findings: list[Finding]) -> None:
-        self._told.ended_in_cluster(findings)
+        self._said.ended_in_cluster(findings)
         self._of_cluster = findings  # their pods' UIDs come with the view, at the end of the turn
 
     def attempted(self, attempt: Attempt) -> None:
@@ -71,7 +71,7 @@ class Chronicler(Listener):
             self._setback(step, "GPURepairFailed", "failed", attempt.detail)
 
     def node_gone(self, node: str) -> None:
-        self._told.forget(node)
+        self._said.forget(node)
         self._seen.discard(node)
 
     def turned(self, health: Health) -> None:
@@ -87,7 +87,7 @@ class Chronicler(Listener):
 
     def _found(self, finding: Finding, view: View, subjects: list[Subject]) -> None:
         state = f"{finding.confidence} {finding.severity}"
-        if not self._told.is_news(finding, state):
+        if not self._said.is_news(finding, state):
             return
         is_info = finding.severity is Severity.INFO
         for pod in () if is_info else filter(None, map(view.pods.get, finding.pods)):
@@ -101,7 +101,7 @@ class Chronicler(Listener):
     def _setback(self, step: Step, reason: str, what: str, why: str | None) -> None:
         name = " ".join(filter(None, (step.action, step.pod)))
         identity = f"{step.finding_id} {step.action} {step.pod_uid} {what}"
-        if self._told.is_news(step, identity):
+        if self._said.is_news(step, identity):
             message = f"{name} for {step.finding} {what}: {why}"
             self._put(_subjects(step), reason, message, identity, warning=True)
 

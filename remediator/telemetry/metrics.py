@@ -28,7 +28,7 @@ from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import Lookup
 from remediator.telemetry.event_sender import EventSender
 from remediator.telemetry.node_metrics import NodeMetrics, gauge
-from remediator.telemetry.told import Told
+from remediator.telemetry.said import Said
 
 _REPAIR_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 86400, 7 * 86400)
 
@@ -63,7 +63,7 @@ class Metrics(Listener, Collector):
         self._dry_run = dry_run
         self._version = version("gpu-warden")
         self._nodes = NodeMetrics(dry_run=dry_run)
-        self._told = Told()
+        self._said = Said()
         self._turn: _Turn | None = None
         self._worked_on: dict[str, set[str]] = {}  # the ids of findings, by node
 
@@ -89,9 +89,9 @@ class Metrics(Listener, Collector):
         self._nodes.note(diagnosis, plan)
         for step in plan:
             rail = step.blocked_by
-            if rail and self._told.is_news(step, (step.action, step.pod_uid, rail)):
+            if rail and self._said.is_news(step, (step.action, step.pod_uid, rail)):
                 self._blocks.labels(rail).inc()
-        self._told.ended(diagnosis, plan)
+        self._said.ended(diagnosis, plan)
         if diagnosis.case.node.name in self._worked_on:
             self._time_repairs(diagnosis)
 
@@ -110,7 +110,7 @@ class Metrics(Listener, Collector):
 
     def node_gone(self, node: str) -> None:
         self._nodes.forget(node)
-        self._told.forget(node)
+        self._said.forget(node)
         self._worked_on.pop(node, None)
 
     def turned(self, health: Health) -> None:
@@ -137,7 +137,9 @@ class Metrics(Listener, Collector):
             watches = (((kind,), up) for kind, up in turn.watches.items())
             yield gauge("watch_up", "1 if a kind is listed and being watched.", "kind", watches)
             yield _single("database_up", "0 while the database cannot be used.", turn.database_up)
-            yield _single("breaker_tripped", "1 while the breaker is open.", turn.breaker_tripped)
+            yield _single(
+                "breaker_tripped", "1 while the breaker is tripped.", turn.breaker_tripped
+            )
             yield _single("paused", "1 while the whole cluster is paused.", turn.paused)
             yield _single("loop_backlog", "Updates that wait for the loop.", turn.backlog)
         if self.notifier:

@@ -16,11 +16,11 @@ from remediator.model.view import Kind, View
 from remediator.notify import Delivery
 from remediator.reconcile.rounds import Rounds
 from remediator.store.store import Store
+from remediator.telemetry.decision_log import DecisionLog
 from remediator.telemetry.event_sender import EventSender
-from remediator.telemetry.events import Chronicler
+from remediator.telemetry.events import EventReporter
 from remediator.telemetry.metrics import Metrics
-from remediator.telemetry.narration import Narrator
-from remediator.telemetry.pulse import Pulse
+from remediator.telemetry.probes import Probes
 from tests.monitoring.watching import total
 from tests.unit import builders as b
 
@@ -33,7 +33,11 @@ class Audience:
     def __init__(self, directory):
         self.events = []
         self.metrics = Metrics(dry_run=False)
-        self._listeners = (self.metrics, Chronicler(self.events.append), Narrator(dry_run=False))
+        self._listeners = (
+            self.metrics,
+            EventReporter(self.events.append),
+            DecisionLog(dry_run=False),
+        )
         self._folders = (directory / str(number) for number in range(100))
 
     def see(self, *objects):
@@ -136,14 +140,14 @@ def test_outages_show(audience):
 
 
 def test_liveness_follows_the_loop(monkeypatch):
-    pulse, now = Pulse(), time.monotonic()
-    assert (pulse.is_alive(), pulse.is_ready()) == (True, False)
-    pulse.started = True
-    pulse.turned(None)
-    assert pulse.is_ready()
+    probes, now = Probes(), time.monotonic()
+    assert (probes.is_alive(), probes.is_ready()) == (True, False)
+    probes.started = True
+    probes.turned(None)
+    assert probes.is_ready()
     with monkeypatch.context() as patch:
         patch.setattr(time, "monotonic", lambda: now + b.HOUR)
-        assert (pulse.is_alive(), pulse.is_ready()) == (False, False)
+        assert (probes.is_alive(), probes.is_ready()) == (False, False)
 
 
 def test_the_page_lists_every_metric_with_its_labels(audience):

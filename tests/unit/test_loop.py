@@ -28,7 +28,7 @@ from remediator.store import tables
 from remediator.store.migrate import VERSION_TABLE
 from remediator.store.store import Store
 from tests.unit import builders as make
-from tests.unit.remedy.scenes import FAILED, STALE, cluster, control, failing_node, marked
+from tests.unit.remedy.scenes import FAILED, STALE, cluster, control, failing_node, marked, train
 
 
 class Rig(Listener):
@@ -165,6 +165,33 @@ def test_once_goes_on_to_the_node_that_waited_for_the_budget(rig):
     rig.run_once([*cluster(idle=True, node=marked(STALE, since=60)), *failing_node("gpu-3")])
 
     assert rig.written == [("uncordon", "gpu-1"), ("cordon", "gpu-3")]
+
+
+@pytest.mark.parametrize(
+    ("change", "due"),
+    [
+        ({"status": make.running() | {"ready": False}}, set()),
+        ({"status": make.crashing()}, {"gpu-1"}),
+        ({"labels": {"role": "new"}}, {"gpu-1"}),
+        ({"gpus": 2}, {"gpu-1"}),
+    ],
+    ids=["readiness", "crash", "label", "spec"],
+)
+def test_which_changes_of_a_pod_have_its_quiet_node_looked_at(rig, change, due):
+    rig.turn(cluster())
+
+    rig.put([train(**change)])
+    rig.loop._receive(wait=False)
+
+    assert rig.loop._agenda.take_due() == due
+
+
+def test_a_pod_change_that_asks_for_no_look_still_reaches_the_view(rig):
+    rig.turn(cluster())
+
+    rig.turn([train(status=make.running() | {"ready": False})])
+
+    assert not rig.loop._view.pods["ml/train-0"].statuses[0].ready
 
 
 def test_credentials_that_cannot_be_renewed_fail_like_any_request(tmp_path):

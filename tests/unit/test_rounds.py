@@ -91,3 +91,18 @@ def test_a_new_machines_one_fault_counts_once_while_the_database_is_down(run):
         run.look()
 
     assert len(run.fleet.past.faults_of(objects.gpus(NAME)[0]["uuid"])) == 1
+
+
+def test_the_census_follows_nodes_that_change_and_leave(run):
+    def usual():
+        return {kind: dict(counts) for kind, counts in run.fleet.census.gpus.items()}
+
+    for name in CROWD[:3]:
+        run.report(name)
+    run.look()
+    run.report(CROWD[0], gpus=7)
+    run.look()
+    assert usual() == {"p5.48xlarge": {8: 2, 7: 1}}
+
+    run.rounds.close_node(CROWD[0], run.now)
+    assert usual() == {"p5.48xlarge": {8: 2}}

@@ -9,31 +9,31 @@ from remediator.model.finding import Finding
 from remediator.model.history import Change
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.text import some_of
-from remediator.telemetry.told import Told
+from remediator.telemetry.said import Said
 
 log = logging.getLogger(__name__)
 
 
-class Narrator(Listener):
+class DecisionLog(Listener):
     def __init__(self, *, dry_run: bool) -> None:
         self._dry_run = dry_run
-        self._told = Told()
+        self._said = Said()
 
     def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
         self._found(diagnosis.findings)
         for step in plan:
-            if not self._told.is_news(step, (step.action, step.pod_uid, step.blocked_by)):
+            if not self._said.is_news(step, (step.action, step.pod_uid, step.blocked_by)):
                 continue
             if step.blocked_by:
                 text = f"{_name(step)} is held by {step.blocked_by}: {step.blocked_reason}"
                 self._of_step("blocked", step, text)
             elif self._dry_run:
                 self._of_step("planned", step, f"dry run: would {_name(step)}")
-        self._resolved(self._told.ended(diagnosis, plan))
+        self._resolved(self._said.ended(diagnosis, plan))
 
     def decided_cluster(self, findings: list[Finding]) -> None:
         self._found(findings)
-        self._resolved(self._told.ended_in_cluster(findings))
+        self._resolved(self._said.ended_in_cluster(findings))
 
     def changed(self, node: str, change: Change) -> None:
         ids = " -> ".join(some_of(ids) for ids in (change.old, change.new) if ids)
@@ -53,11 +53,11 @@ class Narrator(Listener):
         )
 
     def node_gone(self, node: str) -> None:
-        self._told.forget(node)
+        self._said.forget(node)
 
     def _found(self, findings: list[Finding]) -> None:
         for finding in findings:
-            if self._told.is_news(finding, (finding.confidence, finding.severity)):
+            if self._said.is_news(finding, (finding.confidence, finding.severity)):
                 fields = {
                     "code": finding.code,
                     "finding_id": finding.id,

@@ -13,7 +13,7 @@ class _Entry(NamedTuple):
     said: set[Hashable]
 
 
-class Told:
+class Said:
     """The cluster's own findings go under the node None."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from remediator.listener import Health, Listener
 _STALLED_SECONDS = 300
 
 
-class Pulse(Listener):
+class Probes(Listener):
     def __init__(self) -> None:
         self.started = False  # the database is open, and the permissions are checked
         self._turned_at: float | None = None

@@ -1,0 +1,54 @@
+"""What reading a cluster shows while it lasts, and what it holds on to."""
+
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from remediator.cluster.client import Client
+from remediator.cluster.listing import collections, list_all
+from remediator.model.view import Kind
+from tests.lab.processes import spawn
+from tests.lab.product import BIN, NAMESPACE, remediator
+
+
+def in_a_terminal(*arguments):
+    """Standard output, which is a pipe, and what standard error drew."""
+    screen, terminal = pty.openpty()
+    options = {"stdout": subprocess.PIPE, "stderr": terminal, "env": os.environ | {"TERM": "xterm"}}
+    with spawn([BIN / "remediator", *arguments], **options) as process:
+        os.close(terminal)
+        drawn = b""
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while chunk := os.read(screen, 4096):
+                drawn += chunk
+        os.close(screen)
+        return process.stdout.read().decode(), drawn.decode()
+
+
+@pytest.mark.parametrize("command", ["diagnose", "run --once", "run --once --dry-run"])
+def test_progress_is_shown_in_a_terminal_alone(cluster, product, command):
+    arguments = [*command.split(), f"--kubeconfig={product.kubeconfig}", "-ojson"]
+
+    output, drawn = in_a_terminal(*arguments)
+    piped = remediator(*arguments)
+
+    assert "Reading the cluster: " in drawn
+    assert "Reading" not in piped.stderr
+    assert output == piped.stdout
+    assert piped.json["findings"] == []
+
+
+def test_a_relist_copies_only_what_has_changed(cluster, product):
+    cluster.add_node("cpu-2")
+    client = Client(str(product.kubeconfig), None)
+    nodes = next(each for each in collections(NAMESPACE) if each.kind is Kind.NODE)
+    known = {node.name: node for node in list_all(client, nodes)[0].items}
+    cluster.api.patch("/api/v1/nodes/cpu-2", {"spec": {"unschedulable": True}})
+
+    unchanged, changed = list_all(client, nodes, known)[0].items
+
+    assert unchanged is known["cpu-1"]
+    assert changed.spec.unschedulable
