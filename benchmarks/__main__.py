@@ -91,7 +91,7 @@ def _on_a_cluster(names, scale, size, directory, databases):
         for benchmark in chosen:
             for engine, new_database in databases.items():
                 fleet.freshen()
-                _show(benchmark(fleet, new_database(), scale), f"{size:,} nodes, {engine}")
+                _show(benchmark(fleet, new_database, scale), f"{size:,} nodes, {engine}")
 
 
 def _show(figures, setting):

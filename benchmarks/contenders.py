@@ -12,6 +12,7 @@ import urllib3
 from sqlalchemy import create_engine, text
 
 from benchmarks.baselines import bare_loop
+from remediator.store import tables
 from remediator.store.location import parse_url
 from tests.lab.processes import Daemon, free_port
 from tests.lab.product import BIN, LEASE_PATH, NAMESPACE
@@ -69,13 +70,13 @@ class Contender(Daemon):
 class Remediator(Contender):
     """A writing run as the chart starts it, under the shipped RBAC rules."""
 
-    def __init__(self, fleet, database):
+    def __init__(self, fleet, database, server=None):
         directory, self._port = fleet.plane.directory, free_port()
         config = directory / "budgets-lifted.json"
         config.write_text(json.dumps(_BUDGETS_LIFTED))
-        kubeconfig = fleet.plane.kubeconfig_for(NAMESPACE, "gpu-remediator")
+        kubeconfig = fleet.plane.kubeconfig_for(NAMESPACE, "gpu-remediator", server)
         fleet.api.delete(LEASE_PATH)
-        self._engine = create_engine(parse_url(database))
+        self._engine = create_engine(parse_url(database), isolation_level="AUTOCOMMIT")
         command = [BIN / "remediator", "run", "--output=json", f"--kubeconfig={kubeconfig}"]
         command += [f"--database={database}", f"--config={config}"]
         super().__init__(
@@ -99,12 +100,18 @@ class Remediator(Contender):
     def until_it_holds(self, rows, number):
         self.until(lambda: self.count(rows) == number, f"{number} {rows}", interval=0.05)
 
-    @property
-    def database_bytes(self):
+    def database_size(self):
+        """Rows and bytes. Not the size of SQLite's files, as its log is overwritten in place."""
+        rows = sum(map(self.count, tables.metadata.tables))
+        if self._engine.name == "sqlite":
+            return rows, self._ask("PRAGMA page_count") * self._ask("PRAGMA page_size")
+        return rows, self._ask("SELECT pg_database_size(current_database())")
+
+    def vacuum(self):
+        """Or Postgres would do it within minutes of the first load, and add its maps."""
         if self._engine.name != "sqlite":
-            return self._ask("SELECT pg_database_size(current_database())")
-        file = Path(self._engine.url.database)
-        return sum(each.stat().st_size for each in file.parent.glob(f"{file.name}*"))
+            with self._engine.connect() as connection:
+                connection.execute(text("VACUUM ANALYZE"))
 
     def _ask(self, query):
         with self._engine.connect() as connection:

@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from rich.progress import track
 from benchmarks import objects
 from benchmarks.baselines.bare_loop import REPORTS, BareClient
 from tests.lab.control_plane import ControlPlane
+from tests.lab.product import REMEDIATOR_USER
 
 THREADS = 8
 FAULT = {
@@ -85,6 +87,11 @@ class Fleet:
         cards[slot] |= verdict
         status = {"observedAt": objects.now(), "gpus": cards}
         self.api.patch(f"{REPORTS}/{name}", {"status": status})
+
+    def requests(self):
+        """How many of each verb the remediator has made so far."""
+        events = self.plane.audit_events(REMEDIATOR_USER)
+        return Counter(each["verb"] for each in events if each["stage"] == "ResponseComplete")
 
     def uncordon(self, name):
         self.api.patch(f"/api/v1/nodes/{name}", _UNCORDONED)

@@ -14,6 +14,7 @@ from benchmarks.objects import GPUS
 _BLOCK = 20
 _PAUSE_SECONDS = 0.05
 _CORDON_SECONDS = 300
+_STORMS = 3
 
 
 def seconds_to_cordon(fleet, cordons, name, verdict, slot=0):
@@ -30,9 +31,13 @@ def heal(fleet, names, contender):
     in_parallel(fleet.uncordon, names)
 
 
-def latency(fleet, database, scale):
+def latency(fleet, new_database, scale):
     names, samples = cycle(fleet.names), {"ours": [], "bare": []}
-    with Remediator(fleet, database) as ours, BareLoop(fleet) as bare, fleet.cordons() as cordons:
+    with (
+        Remediator(fleet, new_database()) as ours,
+        BareLoop(fleet) as bare,
+        fleet.cordons() as cordons,
+    ):
         turns = (("ours", ours, bare, FAULT), ("bare", bare, ours, CUE))
         for number in progress(range(scale.samples // _BLOCK), "Sampling"):
             block, slot = list(islice(names, min(_BLOCK, fleet.size - 1))), number % GPUS
@@ -50,26 +55,34 @@ def latency(fleet, database, scale):
         yield Figure(what, cuts["ours"][cut], "ms", cuts["bare"][cut])
 
 
-def storm(fleet, database, scale):
+def storm(fleet, new_database, scale):
     names = fleet.names[: min(1000, fleet.size - 1)]  # the last node is never cordoned
 
-    def seconds_for_all(contender, verdict, until_recorded):
+    def seconds_for_all(verdict, until_recorded):
         with fleet.cordons() as cordons:
             start = time.perf_counter()
             in_parallel(lambda name: fleet.report(name, **verdict), names)
             for _ in names:
                 cordons.get(timeout=_CORDON_SECONDS)
             until_recorded()
-            seconds = time.perf_counter() - start
-        contender.until_idle()
-        heal(fleet, names, contender)
-        return seconds
+            return time.perf_counter() - start
 
-    with BareLoop(fleet, THREADS) as bare:
-        baseline = seconds_for_all(bare, CUE, lambda: None)
-    with Remediator(fleet, database) as ours:
-        done = "actions WHERE outcome = 'done'"
-        seconds = seconds_for_all(ours, FAULT, lambda: ours.until_it_holds(done, len(names)))
-        peak = ours.mib("VmHWM")
-    yield Figure(f"{len(names):,} faults at once, cordoned and recorded", seconds, "s", baseline)
-    yield Figure("peak memory in that storm", peak, "MiB")
+    def run_bare():
+        with BareLoop(fleet, THREADS):
+            return seconds_for_all(CUE, lambda: None)
+
+    def run_ours():
+        with Remediator(fleet, new_database()) as ours:
+            done = "actions WHERE outcome = 'done'"
+            seconds = seconds_for_all(FAULT, lambda: ours.until_it_holds(done, len(names)))
+            peaks.append(ours.mib("VmHWM"))
+            return seconds
+
+    times, peaks = {run_ours: [], run_bare: []}, []
+    for run in progress(_STORMS * list(times), "Storming"):
+        times[run].append(run())
+        in_parallel(fleet.report, names)
+        in_parallel(fleet.uncordon, names)
+    ours, bare = map(statistics.median, times.values())
+    yield Figure(f"{len(names):,} faults at once, cordoned and recorded", ours, "s", bare)
+    yield Figure("peak memory in those storms", max(peaks), "MiB")

@@ -1,20 +1,23 @@
 """From the start of the process to its first full diagnosis, and the memory that takes."""
 
+import re
 import sys
 
 from benchmarks.baselines import stock_listing
 from benchmarks.contenders import Remediator
 from benchmarks.figures import Figure
 from benchmarks.timing import Cost, cost_of
+from tests.lab.gate import Gate
 
 _MOST_NODES_FOR_STOCK = 1000  # it takes a GiB for each thousand
+_WATCH_DOWN = re.compile(rb"^gpuwarden_watch_up.* 0\.0$", re.MULTILINE)
 
 
-def startup(fleet, database, scale):
+def startup(fleet, new_database, scale):
     stock = Cost(None, None)
     if fleet.size <= _MOST_NODES_FOR_STOCK:
         stock = cost_of(sys.executable, stock_listing.__file__, fleet.plane.kubeconfig)
-    peaks = []
+    database, peaks = new_database(), []
     for occasion in ("empty database", "restart"):
         with Remediator(fleet, database) as ours:
             assert ours.count("incidents") == 0, f"a healthy fleet has findings:\n{ours.tail()}"
@@ -22,4 +25,16 @@ def startup(fleet, database, scale):
             peaks.append(ours.mib("VmHWM"))
         seconds = ours.seconds_to_first_diagnosis
         yield Figure(f"start to first diagnosis, {occasion}", seconds, "s", stock.seconds)
-    yield Figure("peak memory", max(peaks), "MiB", stock.mib)
+    yield Figure("peak memory at start", max(peaks), "MiB", stock.mib)
+    yield Figure(
+        "peak memory with a relist", _peak_with_a_relist(fleet, database), "MiB", stock.mib
+    )
+
+
+def _peak_with_a_relist(fleet, database):
+    with Gate(fleet.plane) as gate, Remediator(fleet, database, gate.server) as ours:
+        gate.cut_watches()
+        ours.until_it_says("cannot see Pods")
+        ours.until(lambda: not _WATCH_DOWN.search(ours.scrape()), "the relist", interval=1)
+        ours.until_idle()
+        return ours.mib("VmHWM")

@@ -8,6 +8,7 @@ from remediator.cli.config import load_policy
 from remediator.cli.findings import show
 from remediator.cli.options import cluster_options, config_option, namespace_option, output_option
 from remediator.cli.reading import read_cluster, read_snapshot
+from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
 from remediator.diagnose.case import cases_without_history
@@ -51,8 +52,9 @@ def diagnose(
         raise UserFacingError(f"there is no node {node}")
     fleet = Fleet(view, policy, now)
     cases = [case for case in cases_without_history(fleet) if node in (None, case.node.name)]
-    if client:
-        fetch_all(client, view, lambda: all_lookups(fleet, cases))
-    diagnosis = diagnose_cluster(fleet, [diagnose_node(case) for case in cases])
+    with progress(lambda: "Diagnosing"):
+        if client:
+            fetch_all(client, view, lambda: all_lookups(fleet, cases))
+        diagnosis = diagnose_cluster(fleet, [diagnose_node(case) for case in cases])
     show(output, diagnosis, None)
     ctx.exit(int(any(finding.severity is not Severity.INFO for finding in diagnosis.findings)))

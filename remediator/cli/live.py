@@ -74,13 +74,13 @@ class LiveRun:
             listeners += filter(None, (notifier, metrics))
             if metrics:
                 metrics.lease, metrics.events, metrics.notifier = lease, events, notifier
+            listing = stack.enter_context(ExitStack())
+            listing.enter_context(listing_progress(client))
             # Only now: until we held the Lease, another remediator was adding to the journal.
             rounds = Rounds(
                 store, self.policy, client.now(), dry_run=self.dry_run, lasting=not once
             )
             loop = Loop(client, self.namespace, rounds, writer, listeners)
-            listing = stack.enter_context(ExitStack())
-            listing.enter_context(listing_progress(client))
 
             def show_first(assessment: Assessment) -> None:
                 listing.close()

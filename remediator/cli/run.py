@@ -10,6 +10,7 @@ from remediator.cli.config import load_policy
 from remediator.cli.findings import show
 from remediator.cli.options import cluster_options, config_option, namespace_option, output_option
 from remediator.cli.reading import read_cluster, read_snapshot
+from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
 from remediator.diagnose.checks import all_lookups
@@ -19,6 +20,8 @@ from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
 from remediator.telemetry.logs import log_to_stderr
+
+_REHEARSING = "Diagnosing, and recording the inventory"
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +118,7 @@ def run(
 
 def _replay(paths: tuple[str, ...], database: str | None, policy: Policy) -> Assessment:
     snapshots = [read_snapshot(path) for path in paths]
-    with Store.open(database) as store:
+    with progress(lambda: _REHEARSING), Store.open(database) as store:
         for view, now, cluster in snapshots:
             if cluster:
                 store.claim(cluster)
@@ -131,8 +134,9 @@ def _rehearse(client: Client, namespace: str, database: str | None, policy: Poli
         store.claim(cluster)
         view = read_cluster(client, namespace)
         now = client.now()
-        rounds = Rounds(store, policy, now, dry_run=True)
-        fleet = rounds.fleet(view, now)
-        cases = rounds.observe(fleet, view.nodes, now)
-        fetch_all(client, view, lambda: all_lookups(fleet, cases))
-        return rounds.rehearse(fleet, cases)
+        with progress(lambda: _REHEARSING):
+            rounds = Rounds(store, policy, now, dry_run=True)
+            fleet = rounds.fleet(view, now)
+            cases = rounds.observe(fleet, view.nodes, now)
+            fetch_all(client, view, lambda: all_lookups(fleet, cases))
+            return rounds.rehearse(fleet, cases)

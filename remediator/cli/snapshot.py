@@ -37,7 +37,8 @@ def snapshot(
     view = read_cluster(client, namespace)
     fleet = Fleet(view, policy, client.now())
     cases = cases_without_history(fleet)
-    fetch_all(client, view, lambda: all_lookups(fleet, cases))
+    with progress(lambda: "Reading about the suspects"):
+        fetch_all(client, view, lambda: all_lookups(fleet, cases))
     gaps = [f"{kind}s: {reason}" for kind, reason in view.unread.items()]
     for (kind, key), reason in view.failed_lookups.items():
         gaps.append(f"{kind} {key}: {reason}" if key else f"{kind}s: {reason}")

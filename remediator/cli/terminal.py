@@ -15,7 +15,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def progress(doing: Callable[[], str]) -> AbstractContextManager[object]:
     """In a terminal, a line that stays until the block ends."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         return nullcontext()
     start = time.monotonic()
     return Live(

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from remediator.diagnose.gpu_counts import GpuCount, count_gpus
-from remediator.model.objects import Node
 from remediator.model.view import View
 
 
@@ -18,14 +17,14 @@ class Census:
         self.gpus: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self.links: defaultdict[tuple[str, int], Counter[int]] = defaultdict(Counter)
 
-    def count(self, view: View, nodes: Iterable[Node], now: datetime) -> None:
-        for node in nodes:
-            counted = count_gpus(view, node, now)
-            if counted == self.by_node.get(node.name):
+    def count(self, view: View, names: Iterable[str], now: datetime) -> None:
+        for name in names:
+            counted = count_gpus(view, view.nodes[name], now) if name in view.nodes else None
+            if counted == self.by_node.get(name):
                 continue
-            self.forget(node.name)
+            self.forget(name)
             if counted:
-                self.by_node[node.name] = counted
+                self.by_node[name] = counted
                 self.gpus[counted.kind][counted.gpus] += 1
                 if counted.nvlinks is not None:
                     self.links[counted.kind, counted.gpus][counted.nvlinks] += 1

@@ -92,7 +92,7 @@ class Fleet:
         if self.kept_census:
             return self.kept_census
         census = Census()
-        census.count(self.view, self.view.nodes.values(), self.now)
+        census.count(self.view, self.view.nodes, self.now)
         return census
 
     @cached_property

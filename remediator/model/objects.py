@@ -8,6 +8,7 @@ from exporter.report.schema import Timestamp
 
 Quantity = str | int | float
 REJECTION_REASONS = ("UnexpectedAdmissionError", "OutOf", "TopologyAffinityError")
+_MILESTONES = {"PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady"}
 
 
 class Fields(Struct, kw_only=True, omit_defaults=True, rename="camel", gc=False):
@@ -255,9 +256,11 @@ class PodStatus(Fields, kw_only=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
     def __post_init__(self) -> None:
-        # The others tell nothing of a pod that runs, and would be a third of its size.
+        # They tell nothing of a pod that runs, and would be a third of its size.
         if self.phase == "Running" and not self.reason:
-            self.conditions = tuple(each for each in self.conditions if each.type == "Ready")
+            self.conditions = tuple(
+                each for each in self.conditions if each.type not in _MILESTONES
+            )
 
 
 class Pod(Fields, kw_only=True):

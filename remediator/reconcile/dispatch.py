@@ -18,6 +18,8 @@ _WRITERS = 8
 # How long to watch for the effect of a write that may not have had one.
 _DOUBT_SECONDS = 10
 _TRIP_RETRY_SECONDS = 5
+_HEAD_START_SECONDS = 0.001
+_GATHER_SECONDS = 0.1
 
 
 class Written(NamedTuple):
@@ -53,6 +55,10 @@ class Dispatcher:
         self._under_way[step.node] = _UnderWay(step, diagnosis.case.node.metadata.resource_version)
         future = self._pool.submit(self._writer.perform, step, _node_patch(step, diagnosis))
         future.add_done_callback(lambda done: self._tell(Written(attempt, done)))
+
+    def give_way(self) -> None:
+        """Lets a writer have the interpreter. If all are busy, news gathers for a larger round."""
+        time.sleep(_GATHER_SECONDS if len(self._under_way) >= _WRITERS else _HEAD_START_SECONDS)
 
     def trip_breaker(self, cause: str) -> None:
         if time.monotonic() >= self._trip_again_at:

@@ -261,6 +261,8 @@ class Loop:
             steps = list(filter(None, map(next_step, plans.values())))
             for attempt in rounds.record(nodes, plans, steps, now):
                 dispatcher.start(attempt, by_name[attempt.step.node])
+            if steps:
+                dispatcher.give_way()
             if rounds.breaker and not breaker_tripped(self._view):
                 dispatcher.trip_breaker(rounds.breaker)
         if rounds.outage.error and not was_down:

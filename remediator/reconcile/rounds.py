@@ -1,6 +1,6 @@
 """One pass from a view to a plan. A live run, a dry run and a snapshot all go through it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -55,11 +55,11 @@ class Rounds:
     def fleet(self, view: View, now: datetime) -> Fleet:
         return Fleet(view, self.policy, now, self._past, self._census)
 
-    def observe(self, fleet: Fleet, names: Iterable[str], now: datetime) -> list[NodeCase]:
+    def observe(self, fleet: Fleet, names: Collection[str], now: datetime) -> list[NodeCase]:
         """Take the nodes' fresh reports into history, and into the census."""
         view = fleet.view
         nodes = [view.nodes[name] for name in sorted(names) if name in view.nodes]
-        self._census.count(view, nodes, now)
+        self._census.count(view, names, now)
         looks = [(machine_of(node), fresh_report(view, node, now)) for node in nodes]
         self.inventories.observe([(machine, report) for machine, report in looks if report])
         return [

@@ -103,27 +103,24 @@ class Database:
 
     @contextmanager
     def _transaction(self, verb: str, *opening: str) -> Iterator[Connection]:
-        with self._explaining(verb):
+        with self._explaining(verb), ExitStack() as stack:
             try:
-                connection = self._begin(opening)
+                connection = stack.enter_context(self._begun(opening))
             except DBAPIError as error:
                 # It died while idle. Finding that out here saves a ping before each transaction.
                 if not error.connection_invalidated:
                     raise
-                connection = self._begin(opening)
-            with connection:
-                yield connection
-                connection.commit()
+                connection = stack.enter_context(self._begun(opening))
+            yield connection
 
-    def _begin(self, opening: tuple[str, ...]) -> Connection:
+    @contextmanager
+    def _begun(self, opening: tuple[str, ...]) -> Iterator[Connection]:
         with self._explaining("open"):
             connection = self.engine.connect()
-        with ExitStack() as on_failure:
-            on_failure.enter_context(connection)
+        with connection, connection.begin():
             for statement in opening:
                 connection.exec_driver_sql(statement)
-            on_failure.pop_all()
-        return connection
+            yield connection
 
     @contextmanager
     def _explaining(self, verb: str) -> Iterator[None]:

@@ -12,7 +12,7 @@ from remediator.cluster.client import ApiError, Client
 from remediator.model.text import printable
 
 COMPONENT = "gpu-warden"
-_MOST_WAITING = 2000
+_MOST_WAITING = 5000
 _LONGEST_MESSAGE = 1024
 _RETRY_SECONDS = (1, 4, 15)
 _REQUEST_SECONDS = 10

@@ -26,7 +26,8 @@ def test_every_benchmark_gives_its_figures_at_toy_sizes():
     assert done.returncode == 0, done.stderr
     rows = [line.strip("| ").split(" | ") for line in done.stdout.splitlines()[4:]]
     figures = {row[0]: row[2] for row in rows}
-    assert len(rows) == 25
+    assert len(rows) == 28
     assert figures["idle: lists"] == "0"
+    assert figures["idle: new rows in the database"] == "0"
     assert figures["idle: growth of the database"] == "0 bytes"
     assert figures["all nodes replaced 4 times: records left open"] == "0"

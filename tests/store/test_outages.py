@@ -83,3 +83,24 @@ def test_a_commit_whose_answer_was_lost_is_put_right(store, monkeypatch):
     store.sync_incidents({"gpu-1": []}, at(2), dry_run=False)
     assert store.histories() == {"gpu-1": history}
     assert [incident.closed_at for incident in store.incidents()] == [at(2)]
+
+
+def test_a_commit_that_fails_is_rolled_back(tmp_path, monkeypatch):
+    """Until a file has its write-ahead log, a reader makes COMMIT fail."""
+    monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0)
+    url = f"sqlite:///{tmp_path / 'new.db'}"
+    writer, reader = Database(url, read_only=False), Database(url, read_only=False)
+
+    def write(statement):
+        with writer.writing() as connection:
+            connection.exec_driver_sql(statement)
+
+    write("CREATE TABLE numbers (n)")
+    with reader.reading() as connection:
+        connection.exec_driver_sql("SELECT * FROM numbers").all()
+        with pytest.raises(StoreError, match="locked"):
+            write("INSERT INTO numbers VALUES (1)")
+    write("INSERT INTO numbers VALUES (2)")
+
+    with reader.reading() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM numbers").all() == [(2,)]

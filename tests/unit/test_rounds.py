@@ -10,7 +10,7 @@ from remediator.diagnose.checks import diagnose_node
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Node
 from remediator.model.policy import Policy
-from remediator.model.view import View
+from remediator.model.view import Kind, View
 from remediator.reconcile.rounds import Rounds
 from remediator.store.store import Store
 
@@ -106,3 +106,7 @@ def test_the_census_follows_nodes_that_change_and_leave(run):
 
     run.rounds.close_node(CROWD[0], run.now)
     assert usual() == {"p5.48xlarge": {8: 2}}
+
+    run.view.remove(Kind.NODE, CROWD[1])  # as when it cannot be decoded
+    run.rounds.observe(run.fleet, [CROWD[1]], run.now)
+    assert usual() == {"p5.48xlarge": {8: 1}}
