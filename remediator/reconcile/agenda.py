@@ -45,7 +45,7 @@ class Agenda:
     def note(self, change: Changed) -> None:
         item = change.item
         can_wait = self.can_wait(change)
-        if can_wait and not change.deleted and _stays_calm(self._view.pods.get(change.key), item):
+        if can_wait and not change.deleted and _only_runs(self._view.pods.get(change.key), item):
             return
         due = self.routine if can_wait else self.dirty
         if isinstance(item, Pod | ResourceSlice):
@@ -106,9 +106,9 @@ def _is_heartbeat(old: GpuNode, new: GpuNode) -> bool:
     return replace(old.status, observed_at=new.status.observed_at) == new.status
 
 
-def _stays_calm(old: Pod | None, new: object) -> bool:
-    """Only the status of a running pod changed. The node's next look is soon enough for that."""
-    if old is None or not isinstance(new, Pod) or not (is_calm(old) and is_calm(new)):
+def _only_runs(old: Pod | None, new: object) -> bool:
+    """Only the pod's status changed, and it runs. The node's next look is soon enough for that."""
+    if old is None or not isinstance(new, Pod) or not is_calm(new):
         return False
     metadata = replace(old.metadata, resource_version=new.metadata.resource_version)
     return metadata == new.metadata and old.spec == new.spec

@@ -39,6 +39,8 @@ def _candidates(case: NodeCase, findings: list[Finding]) -> Iterator[Victim]:
         for held in stranded(case, gpu):
             if held.proven and (fault := remedied.get(fault_id(case, gpu))):
                 yield Victim(held.pod, motive_of(fault, findings))
+    if not any(rule.drain for rule in case.policy.rules):
+        return
     for finding in remedied.values():
         for held in gpu_holdings(case) if finding.code in CARD_FAULTS else ():
             motive = motive_of(finding, findings)
