@@ -49,7 +49,8 @@ def _verdict(card: Card) -> Iterator[Sample]:
         return
     for health in (HEALTHY, DEGRADED, FAILED, UNKNOWN):
         yield "gpu_health", (*which, health), gpu.health == health
-    for reason in gpu.reasons:
+    # By name, since their own order turns on the second in which each began.
+    for reason in sorted(gpu.reasons, key=lambda reason: reason.code):
         about = (reason.code, reason.needs, _flag(reason.suspected), reason.partition)
         yield "gpu_health_reason", (*which, *about), 1
 
