@@ -46,6 +46,6 @@ def test_a_refusal_is_one_line(control_plane, event, caplog):
 
 def test_a_sender_that_cannot_keep_up_drops_events(control_plane, event):
     never_started = sender_for(control_plane, "gpu-remediator")
-    for _ in range(2500):
+    for _ in range(5500):
         never_started.send(event)
     assert never_started.results == {"sent": 0, "failed": 0, "dropped": 500}
