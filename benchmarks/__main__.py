@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from contextlib import ExitStack
-from itertools import count
+from contextlib import contextmanager
+from itertools import count, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,44 +53,49 @@ def main(names, nodes, engine, samples, keep, quick):
     scale = scale._replace(sizes=nodes or scale.sizes, samples=samples or scale.samples)
     if scale.usual_size not in scale.sizes:
         scale = scale._replace(usual_size=max(scale.sizes))
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-warden-")))
+    engines = engine or _ENGINES
+    with tempfile.TemporaryDirectory(prefix="gpu-warden-") as scratch:
         try:
-            databases = _databases(stack, scratch, engine or _ENGINES)
             click.echo(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n\n{HEADING}")
-            _without_a_cluster(names, scale, scratch, databases)
+            _without_a_cluster(names, scale, Path(scratch), engines)
             for size in scale.sizes:
-                _on_a_cluster(names, scale, size, (keep or scratch).absolute(), databases)
+                _on_a_cluster(names, scale, size, Path(keep or scratch).absolute(), engines)
         except Unavailable as why:
             raise click.ClickException(str(why)) from None
 
 
-def _databases(stack, scratch, engines):
-    """By engine, a function that gives the URL of an empty database."""
-    numbers, makers = count(), {}
-    if "SQLite" in engines:
-        makers["SQLite"] = lambda: f"sqlite:///{scratch}/{next(numbers)}.db"
-    if "Postgres" in engines:
-        makers["Postgres"] = stack.enter_context(Postgres()).new_database
-    return makers
+@contextmanager
+def _databases(engine):
+    """A function that gives the URL of an empty database.
+
+    Each part has its own server, which would otherwise still be vacuuming after the last part.
+    """
+    if engine == "Postgres":
+        with Postgres() as server:
+            yield server.new_database
+    else:
+        with tempfile.TemporaryDirectory(prefix="gpu-warden-") as directory:
+            numbers = count()
+            yield lambda: f"sqlite:///{directory}/{next(numbers)}.db"
 
 
-def _without_a_cluster(names, scale, scratch, databases):
+def _without_a_cluster(names, scale, scratch, engines):
     for name in filter(names.__contains__, _COMMANDS):
         _show(_COMMANDS[name](scratch, scale), "")
-    for engine, new_database in databases.items() if "history" in names else ():
-        _show(history_pages(new_database, scale), engine)
+    for engine in engines if "history" in names else ():
+        with _databases(engine) as new_database:
+            _show(history_pages(new_database, scale), engine)
 
 
-def _on_a_cluster(names, scale, size, directory, databases):
+def _on_a_cluster(names, scale, size, directory, engines):
     offered = _AT_EVERY_SIZE | (_AT_THE_USUAL_SIZE if size == scale.usual_size else {})
     chosen = [benchmark for name, benchmark in offered.items() if name in names]
     if not chosen:
         return
     with running_fleet(directory, size) as fleet:
-        for benchmark in chosen:
-            for engine, new_database in databases.items():
-                fleet.freshen()
+        for benchmark, engine in product(chosen, engines):
+            fleet.freshen()
+            with _databases(engine) as new_database:
                 _show(benchmark(fleet, new_database, scale), f"{size:,} nodes, {engine}")
 
 
