@@ -17,6 +17,8 @@ from remediator.model.text import excerpt
 
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 30
+# A line that takes longer to read was not in a buffer yet.
+_BUFFERED_SECONDS = 0.002
 
 Query = Mapping[str, str | int]
 T = TypeVar("T")
@@ -95,11 +97,13 @@ class Client:
     ) -> bytes:
         return self._send(method, path, query, body, seconds, stream=False).data
 
-    def stream(self, path: str, query: Query, *, seconds: float) -> Iterator[bytes]:
+    def stream(
+        self, path: str, query: Query, *, seconds: float, gather_seconds: float = 0
+    ) -> Iterator[bytes]:
         """The lines of a watch. `seconds` of silence end it with an error."""
         response = self._send("GET", path, query, None, seconds, stream=True)
         try:
-            yield from response
+            yield from _gathered(response, gather_seconds) if gather_seconds else response
         except urllib3.exceptions.HTTPError as error:
             raise self._unreachable(error) from None
         finally:
@@ -172,3 +176,18 @@ class Client:
         elif response.status == 403:
             message = f"permission denied: {message}"
         return ApiError(excerpt(message), response.status, tuple(c.reason for c in causes))
+
+
+def _gathered(response: urllib3.BaseHTTPResponse, seconds: float) -> Iterator[bytes]:
+    """Rests whenever it has caught up: to wake for each line costs more than to decode it."""
+    asked_at = time.monotonic()
+    for line in response:
+        had_to_wait = time.monotonic() - asked_at > _BUFFERED_SECONDS
+        yield line
+        if had_to_wait and not response.closed and not _has_more(response):
+            time.sleep(seconds)
+        asked_at = time.monotonic()
+
+
+def _has_more(response: urllib3.BaseHTTPResponse) -> bool:
+    return urllib3.util.wait_for_read(response, timeout=0)  # type: ignore[arg-type]

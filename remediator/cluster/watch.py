@@ -14,12 +14,14 @@ from remediator.cluster.listing import (
     why_unreadable,
 )
 from remediator.cluster.updates import Changed, Malformed, Relisted, Unreadable, Update
-from remediator.model.view import Listed
+from remediator.model.view import Kind, Listed
 
 # The server ends each watch after this long, so a longer silence is a dead connection.
 _WATCH_SECONDS = 120
 _LONGEST_PAUSE_SECONDS = 10
 _UNSERVED_PAUSE_SECONDS = 3600
+# Pods change the most. A view this old does no harm: a pod is read again before its eviction.
+_GATHER_PODS_SECONDS = 0.2
 
 
 class _WatchEvent(msgspec.Struct):
@@ -62,7 +64,11 @@ def _follow(
         "allowWatchBookmarks": "true",
         "timeoutSeconds": _WATCH_SECONDS,
     }
-    for line in client.stream(collection.path, query, seconds=_WATCH_SECONDS + 15):
+    gather = _GATHER_PODS_SECONDS if collection.kind is Kind.POD else 0
+    lines = client.stream(
+        collection.path, query, seconds=_WATCH_SECONDS + 15, gather_seconds=gather
+    )
+    for line in lines:
         event = client.decode(line, _WatchEvent)
         if event.type == "ERROR":
             status = client.decode(bytes(event.object), Status)

@@ -1,9 +1,12 @@
 """What reading a cluster shows while it lasts, and what it holds on to."""
 
+import json
 import os
 import pty
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 
@@ -52,3 +55,30 @@ def test_a_relist_copies_only_what_has_changed(cluster, product):
 
     assert unchanged is known["cpu-1"]
     assert changed.spec.unschedulable
+
+
+def test_a_gathering_watch_rests_when_caught_up_and_not_in_a_backlog(cluster, product, monkeypatch):
+    client, path, rests = Client(str(product.kubeconfig), None), "/api/v1/nodes", []
+    turns = [str(number) for number in range(40)]
+
+    def relabel(*values):
+        for value in values:
+            cluster.api.patch(f"{path}/cpu-1", {"metadata": {"labels": {"turn": value}}})
+
+    def rest(seconds):
+        if not rests:
+            relabel(*turns[1:])
+        rests.append(seconds)
+
+    # Every read seems slow, as it does in a busy process.
+    clock = SimpleNamespace(monotonic=count().__next__, sleep=rest)
+    monkeypatch.setattr("remediator.cluster.client.time", clock)
+    version = cluster.api.get(path)["metadata"]["resourceVersion"]
+    query = {"watch": "true", "resourceVersion": version, "labelSelector": "turn"}
+    relabel(turns[0])
+
+    with closing(client.stream(path, query, seconds=10, gather_seconds=1)) as lines:
+        seen = [json.loads(line)["object"]["metadata"] for line in islice(lines, len(turns))]
+
+    assert [each["labels"]["turn"] for each in seen] == turns
+    assert 1 <= len(rests) < 10  # the last few changes may come late, or together
