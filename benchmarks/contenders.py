@@ -105,7 +105,9 @@ class Remediator(Contender):
         rows = sum(map(self.count, tables.metadata.tables))
         if self._engine.name == "sqlite":
             return rows, self._ask("PRAGMA page_count") * self._ask("PRAGMA page_size")
-        return rows, self._ask("SELECT pg_database_size(current_database())")
+        # Not the whole database, which has a cache file that comes and goes.
+        sizes = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
+        return rows, self._ask(sizes)
 
     def vacuum(self):
         """Or Postgres would do it within minutes of the first load, and add its maps."""
