@@ -142,6 +142,22 @@ def test_credentials_in_a_status_are_blanked(view_of, save, tmp_path, build):
     assert SECRET not in written
 
 
+def test_credentials_in_a_report_or_in_the_reason_for_a_gap_are_blanked(view_of, save, tmp_path):
+    text = f"cannot reach http://me:{SECRET}@proxy"
+    report = make.gpu_node(gpus=[make.gpu(reasons=[{"code": "xid", "message": text}])])
+    report["status"]["sources"][0]["message"] = text
+    view = view_of([make.node(), report])
+    view.unread = {Kind.POD: text}
+    view.malformed = {(Kind.NODE, "odd"): text}
+    view.failed_lookups = {Lookup(Kind.DEPLOYMENT, "ml/web"): text}
+
+    save(view)
+
+    written = "".join(path.read_text() for path in tmp_path.glob("saved/**/*.*"))
+    assert written.count("cannot reach http://[redacted]@proxy") == 5
+    assert SECRET not in written
+
+
 def test_every_annotation_that_holds_back_an_eviction_is_kept(view_of, save):
     annotations = dict.fromkeys(GROUP_KEYS, "team-a") | evictions._DO_NOT_DISRUPT
 

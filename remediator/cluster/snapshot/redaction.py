@@ -4,11 +4,15 @@ Only the fields of `model.objects` are ever written. Those that hold a person's 
 allow-list here.
 """
 
+from typing import TypeVar
+
 from msgspec.structs import replace
 
+from exporter.report.schema import Reason, Report, Source
 from remediator.cluster.snapshot.kinds import Item
 from remediator.model.credentials import without_credentials
 from remediator.model.gangs import GROUP_KEYS
+from remediator.model.gpunode import GpuNode
 from remediator.model.objects import (
     Condition,
     Container,
@@ -27,6 +31,8 @@ from remediator.model.objects import (
 from remediator.model.plugins import Role, component_of
 from remediator.model.policy import Policy
 from remediator.model.view import View
+
+_Worded = TypeVar("_Worded", Condition, Reason, Source)
 
 _OUR_PREFIX = "gpuwarden.io/"
 _ANNOTATIONS = frozenset(
@@ -72,7 +78,7 @@ class Redactor:
         """A copy."""
         item = replace(item, metadata=_metadata(item.metadata))
         if isinstance(item, Node | Pod | Workload):
-            conditions = tuple(map(_condition, item.status.conditions))
+            conditions = tuple(map(_blanked, item.status.conditions))
             item = replace(item, status=replace(item.status, conditions=conditions))
         if isinstance(item, Node):
             item.metadata.managed_fields = tuple(filter(_is_read, item.metadata.managed_fields))
@@ -83,6 +89,8 @@ class Redactor:
             template = item.spec.template
             spec = self._spec(template.metadata.labels, template.spec)
             item.spec = replace(item.spec, template=replace(template, spec=spec))
+        elif isinstance(item, GpuNode):
+            item.status = _report(item.status)
         elif isinstance(item, Event):
             about = item.involved_object
             private = item.reason in _QUOTING_EVENTS or item.source_is_ours
@@ -129,10 +137,13 @@ def _message(text: str, *, keep: bool) -> str:
     return without_credentials(text) if keep and text else ""
 
 
-def _condition(condition: Condition) -> Condition:
-    if not condition.message:
-        return condition
-    return replace(condition, message=without_credentials(condition.message))
+def _blanked(part: _Worded) -> _Worded:
+    return replace(part, message=without_credentials(part.message)) if part.message else part
+
+
+def _report(report: Report) -> Report:
+    gpus = tuple(replace(gpu, reasons=tuple(map(_blanked, gpu.reasons))) for gpu in report.gpus)
+    return replace(report, sources=tuple(map(_blanked, report.sources)), gpus=gpus)
 
 
 def _pod_status(status: PodStatus, *, quote: bool) -> PodStatus:

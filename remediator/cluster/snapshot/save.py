@@ -75,7 +75,10 @@ def _files(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[list[str], byte
         captured_at=now,
         cluster_id=cluster,
         written_by=f"gpu-warden {version('gpu-warden')}",
-        unread=tuple(Gap(kind=kind, reason=why) for kind, why in sorted(view.unread.items())),
+        unread=tuple(
+            Gap(kind=kind, reason=without_credentials(why))
+            for kind, why in sorted(view.unread.items())
+        ),
         malformed=_gaps(view.malformed.items()),
         failed_lookups=_gaps(failed.items()),
     )
@@ -114,7 +117,10 @@ def _by_namespace(view: View, kind: Kind) -> dict[str, list[Item]]:
 
 
 def _gaps(reasons: Iterable[tuple[tuple[Kind, str], str]]) -> tuple[Gap, ...]:
-    return tuple(Gap(kind=kind, name=key, reason=why) for (kind, key), why in sorted(reasons))
+    return tuple(
+        Gap(kind=kind, name=key, reason=without_credentials(why))
+        for (kind, key), why in sorted(reasons)
+    )
 
 
 def _json(value: object) -> bytes:
