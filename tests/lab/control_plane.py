@@ -52,7 +52,8 @@ class ControlPlane:
         self.ca_file = self.directory / "ca.crt"
         self.kubeconfig = self.directory / "admin.kubeconfig"
         self._node_grace_seconds = node_grace_seconds
-        self._controllers = controllers
+        self._has_controllers = controllers
+        self._controllers = []
         self._audit_log = self.directory / "audit.jsonl"
         self._audited, self._audit_bytes_read = [], 0
         self._tokens = {user: secrets.token_hex(16) for user in ("admin", "control-plane")}
@@ -69,8 +70,6 @@ class ControlPlane:
             self._running.callback(self.api.close)
             self._start_etcd()
             self.start_api_server()
-            if self._controllers:
-                self._start_controllers()
             self._running = self._running.pop_all()
         return self
 
@@ -135,7 +134,13 @@ class ControlPlane:
         return self._api_server.running
 
     def stop_api_server(self):
-        self._api_server.kill()
+        """The scheduler and controller manager end too, as real ones do on losing their Leases.
+
+        Left running, they act on old caches for a minute or more after the server is back,
+        and so make and delete pods in later tests.
+        """
+        for daemon in (self._api_server, *self._controllers):
+            daemon.kill()
 
     def start_api_server(self):
         self._api_server = self._start(
@@ -169,6 +174,8 @@ class ControlPlane:
             timeout=START_SECONDS,
             ignoring=NOT_UP_YET,
         )
+        if self._has_controllers:
+            self._start_controllers()
 
     def _start(self, program, *arguments):
         command = [programs.find(program), *arguments]
@@ -192,7 +199,7 @@ class ControlPlane:
     def _start_controllers(self):
         kubeconfig = self._write_kubeconfig("controllers", {"token": self._tokens["control-plane"]})
         common = (f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--secure-port=0")
-        self._start("kube-scheduler", *common)
+        scheduler = self._start("kube-scheduler", *common)
         manager = self._start(
             "kube-controller-manager",
             *common,
@@ -204,6 +211,7 @@ class ControlPlane:
             f"--node-monitor-grace-period={self._node_grace_seconds}s",
             f"--node-startup-grace-period={self._node_grace_seconds}s",
         )
+        self._controllers = [scheduler, manager]
         manager.wait_for(
             lambda: self.api.find("/api/v1/namespaces/default/serviceaccounts/default"),
             "the controller manager",
