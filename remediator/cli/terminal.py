@@ -18,9 +18,11 @@ def progress(doing: Callable[[], str]) -> AbstractContextManager[object]:
     if not (sys.stderr and sys.stderr.isatty()):
         return nullcontext()
     start = time.monotonic()
+    screen = console(stderr=True)
+    screen.soft_wrap = True  # or it would break the log lines that it passes on
     return Live(
         get_renderable=lambda: f"{doing()} ({time.monotonic() - start:.0f} s)",
-        console=console(stderr=True),
+        console=screen,
         transient=True,
         redirect_stdout=False,
     )

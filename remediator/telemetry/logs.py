@@ -2,7 +2,9 @@
 
 import json
 import logging
+import sys
 import time
+from typing import TextIO
 
 from remediator.model.text import printable
 
@@ -29,8 +31,14 @@ class _Json(logging.Formatter):
         return json.dumps({key: value for key, value in line.items() if value not in (None, ())})
 
 
+class _Stderr(logging.StreamHandler[TextIO]):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # a progress line replaces it, to stay below what is logged
+        super().emit(record)
+
+
 def log_to_stderr(form: str) -> None:
-    handler = logging.StreamHandler()
+    handler = _Stderr()
     text = _Text("%(asctime)s %(levelname)s %(message)s", _TIME)
     handler.setFormatter(_Json() if form == "json" else text)
     logging.basicConfig(handlers=[handler])

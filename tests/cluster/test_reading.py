@@ -3,7 +3,9 @@
 import json
 import os
 import pty
+import re
 import subprocess
+import sys
 from contextlib import closing, suppress
 from itertools import count, islice
 from types import SimpleNamespace
@@ -17,11 +19,11 @@ from tests.lab.processes import spawn
 from tests.lab.product import BIN, NAMESPACE, remediator
 
 
-def in_a_terminal(*arguments):
+def in_a_terminal(*command):
     """Standard output, which is a pipe, and what standard error drew."""
     screen, terminal = pty.openpty()
     options = {"stdout": subprocess.PIPE, "stderr": terminal, "env": os.environ | {"TERM": "xterm"}}
-    with spawn([BIN / "remediator", *arguments], **options) as process:
+    with spawn(command, **options) as process:
         os.close(terminal)
         drawn = b""
         with suppress(OSError):  # how Linux says that the other end has closed
@@ -35,13 +37,31 @@ def in_a_terminal(*arguments):
 def test_progress_is_shown_in_a_terminal_alone(cluster, product, command):
     arguments = [*command.split(), f"--kubeconfig={product.kubeconfig}", "-ojson"]
 
-    output, drawn = in_a_terminal(*arguments)
+    output, drawn = in_a_terminal(BIN / "remediator", *arguments)
     piped = remediator(*arguments)
 
     assert "Reading the cluster: " in drawn
     assert "Reading" not in piped.stderr
     assert output == piped.stdout
     assert piped.json["findings"] == []
+
+
+def test_a_log_line_is_whole_and_apart_from_the_progress_line():
+    message = "[bold]cannot[/bold] see" + " Pods" * 40
+    program = f"""
+import logging
+from remediator.cli.terminal import progress
+from remediator.telemetry.logs import log_to_stderr
+log_to_stderr("json")
+with progress(lambda: "Reading") as line:
+    line.refresh()
+    logging.warning({message!r})
+"""
+
+    _, drawn = in_a_terminal(sys.executable, "-c", program)
+
+    (line,) = (line for line in re.split(r"\n|\x1b\[2K", drawn) if "cannot" in line)
+    assert json.loads(line)["message"] == message
 
 
 def test_a_relist_copies_only_what_has_changed(cluster, product):
