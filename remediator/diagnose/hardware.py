@@ -27,8 +27,8 @@ def changed_identities(case: NodeCase) -> Iterator[Finding]:
         code = _CHANGE_CODES.get(change.kind)
         if code is None or not set(change.old) - set(change.new):
             continue
-        in_use = {device.id for device in case.dead_offers}
-        in_use |= {held.device.id for held in case.dead_holdings}
+        in_use = {device.id for device in case.devices.dead_offers}
+        in_use |= {held.device.id for held in case.devices.dead_holdings}
         troubling = bool(in_use.intersection(change.old))
         if troubling or case.seconds_since(change.at) < _NEWS_SECONDS:
             yield _changed(case, code, change, troubling)

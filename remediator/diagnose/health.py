@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from exporter.report.device_ids import device_vendor, find_gpu
 from exporter.report.schema import DEGRADED, FAILED, HEALTHY, Gpu, Reason
-from remediator.diagnose.case import Holding, NodeCase
+from remediator.diagnose.case import NodeCase
+from remediator.diagnose.devices import Holding
 from remediator.diagnose.dra import DRA_DRIVER
 from remediator.diagnose.hardware import missing_gpus
 from remediator.model.finding import Code, Confidence, Finding, Severity
@@ -69,7 +70,7 @@ def gpu_holdings(case: NodeCase) -> list[Holding]:
     """Without those of other devices, such as network cards."""
     return [
         held
-        for held in case.holdings
+        for held in case.devices.holdings
         if held.device.resource == DRA_DRIVER or device_vendor(held.device.resource, held.device.id)
     ]
 
@@ -172,7 +173,7 @@ def cards_with_a_record(case: NodeCase) -> Iterator[Finding]:
 def eviction_lookups(case: NodeCase) -> Iterator[Lookup]:
     """The owners and disruption budgets of the pods that may have to leave."""
     gpus = case.report.gpus if case.report else ()
-    at_risk = list(case.dead_holdings)
+    at_risk = list(case.devices.dead_holdings)
     at_risk += [held for gpu in gpus for held in stranded(case, gpu)]
     if any(rule.drain for rule in case.policy.rules) and (
         any(map(has_fault, gpus)) or any(missing_gpus(case))

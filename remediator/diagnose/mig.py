@@ -94,11 +94,11 @@ def not_exposed(case: NodeCase) -> Iterator[Finding]:
 
 
 def _none_offered(case: NodeCase) -> bool:
-    if case.report is None or not case.report.is_ok("podresources") or case.dead_offers:
+    if case.report is None or not case.report.is_ok("podresources") or case.devices.dead_offers:
         return False
     # An empty answer while the Node shows devices is a restart, or every device marked unhealthy.
-    in_step = bool(case.offered) or not case.stack.capacity.get(NVIDIA)
-    return in_step and not case.offers_partitions
+    in_step = bool(case.devices.offered) or not case.stack.capacity.get(NVIDIA)
+    return in_step and not case.devices.offers_partitions
 
 
 def _cause(case: NodeCase, plugin: Pod | None, clues: list[Clue]) -> tuple[str, str] | None:

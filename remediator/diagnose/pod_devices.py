@@ -37,7 +37,7 @@ def toolkit_errors(case: NodeCase) -> Iterator[Finding]:
 
 def _not_pinned(case: NodeCase, clues: list[Clue]) -> list[Clue]:
     """A pod that holds a dead id has a finding of its own."""
-    pinned = {held.pod.key for held in case.dead_holdings}
+    pinned = {held.pod.key for held in case.devices.dead_holdings}
     return [clue for clue in clues if clue.pod.key not in pinned]
 
 
@@ -54,7 +54,7 @@ def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
     for pod, error in failing:
         # An ended pod holds nothing, and what failed it may be long repaired.
         if pod.key not in pinned and not (pod.finished and error.may_mean_vanished):
-            held = [holding.device.id for holding in case.holdings if holding.pod is pod]
+            held = [holding.device.id for holding in case.devices.holdings if holding.pod is pod]
             by_id[error.device_id or min(held, default="")].append((pod, error))
     for device_id, failures in by_id.items():
         pod, error = failures[0]

@@ -107,7 +107,7 @@ def _doubt(case: NodeCase, vendor: str) -> str | None:
         return "no fresh report says whether the GPUs and their driver work"
     if not report.is_ok("podresources"):
         return "the exporter cannot ask the kubelet what it offers"
-    if any(device_vendor(device.resource, device.id) == vendor for device in case.offered):
+    if any(device_vendor(device.resource, device.id) == vendor for device in case.devices.offered):
         return "the kubelet has the devices, but the Node does not show them: check the kubelet"
     gpus = [gpu for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside]
     if not gpus or any(gpu.health not in (HEALTHY, DEGRADED) for gpu in gpus):
@@ -148,9 +148,9 @@ def unlisted_gpus(case: NodeCase) -> Iterator[Finding]:
     """The plugin lists the GPUs once, so one that came up later stays unused."""
     stack, report = case.stack, case.report
     listed = stack.capacity.get(NVIDIA, 0)
-    if report is None or not 0 < listed < len(report.gpus) or not case.all_ids_work:
+    if report is None or not 0 < listed < len(report.gpus) or not case.devices.all_ids_work:
         return
-    offered = {device.id for device in case.offered}
+    offered = {device.id for device in case.devices.offered}
     fit = (gpu for gpu in report.gpus if gpu.health == HEALTHY and gpu.vendor == NVIDIA)
     whole = (gpu for gpu in fit if not gpu.set_aside and not gpu.mig_enabled)
     left_out = [gpu.uuid for gpu in whole if gpu.uuid and gpu.uuid not in offered]

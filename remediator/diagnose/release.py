@@ -35,7 +35,7 @@ def release_block(
     ordered, faults = release_ordered(case.node), _faults_under(case, mark)
     if not ordered and (why := _needs_a_person(case, report, mark)):
         return Block(Rail.NEEDS_RELEASE, f"{why}: remediator release {case.node.name}")
-    if not (plugin_will_be_fresh or case.ids_match):
+    if not (plugin_will_be_fresh or case.devices.ids_match):
         return Block(Rail.UNVERIFIED, "the kubelet does not offer the GPUs that the driver has")
     if ordered or not faults:
         return None

@@ -62,9 +62,9 @@ def gaps(case: NodeCase, findings: list[Finding]) -> Iterator[Unchecked]:
     doubt = inventory_doubt(report, NVIDIA)
     if doubt and report.is_ok("pci") and report.is_ok("nvml"):
         yield Unchecked(f"GPU inventory of {name}", doubt)
-    if case.all_ids_work:
+    if case.devices.all_ids_work:
         return
-    devices = case.offered + [held.device for held in case.holdings]
+    devices = case.devices.offered + [held.device for held in case.devices.holdings]
     unplaced = sorted({d.id for d in devices if d.presence is Presence.CANNOT_TELL})
     if unplaced and not doubt:
         reason = f"cannot tell which GPU these name: {some_of(unplaced)}"

@@ -76,7 +76,7 @@ def _plugin_in_doubt(case: NodeCase) -> Pod | None:
     stack = case.stack
     if not stack.offers_none(NVIDIA) or not stack.driver_answers or NVIDIA not in stack.gpus:
         return None
-    if stack.capacity.get(NVIDIA) or case.offered or stack.coming_up:
+    if stack.capacity.get(NVIDIA) or case.devices.offered or stack.coming_up:
         return None
     for pod in stack.serving(NVIDIA):
         mounts_libraries = has_labels(pod.metadata.labels, GKE_PLUGIN_LABELS)
@@ -239,7 +239,7 @@ def old_toolkit(case: NodeCase) -> Iterator[Finding]:
     stack, code = case.stack, Code.TOOLKIT_TOO_OLD
     clues, driver = case.clues_for(code), stack.host.nvidia_driver
     for_mig = too_old_for_mig(stack) and (
-        bool(case.clues_for(Code.MIG_NOT_EXPOSED)) or not case.offers_partitions
+        bool(case.clues_for(Code.MIG_NOT_EXPOSED)) or not case.devices.offers_partitions
     )
     if not clues and not for_mig:
         return

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from exporter.report.device_ids import NVIDIA, Presence, find_gpu, is_mig
 from remediator.diagnose import advice
-from remediator.diagnose.case import Holding, NodeCase
+from remediator.diagnose.case import NodeCase
+from remediator.diagnose.devices import Holding
 from remediator.diagnose.start_errors import StartError, start_error
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity
@@ -15,10 +16,10 @@ from remediator.model.text import count, excerpt, some_of
 
 def stale_plugin(case: NodeCase) -> Iterator[Finding]:
     code = Code.PLUGIN_STALE_INVENTORY
-    mark = our_cordon(case.node)
-    if not case.dead_offers and mark is None:
+    mark, devices = our_cordon(case.node), case.devices
+    if not devices.dead_offers and mark is None:
         return
-    vanished = [device for device in case.dead_offers if device.presence is Presence.VANISHED]
+    vanished = [device for device in devices.dead_offers if device.presence is Presence.VANISHED]
     ids = tuple(sorted({device.id for device in vanished}))
     if ids:
         identity = case.id_for(code, case.node.status.node_info.boot_id, *ids)
@@ -27,12 +28,12 @@ def stale_plugin(case: NodeCase) -> Iterator[Finding]:
             f"the kubelet offers {some_of(ids)} as {vanished[0].resource}",
             _what_the_driver_has(case, ids),
         )
-    elif mark and mark.finding == code and case.report and not case.ids_match:
+    elif mark and mark.finding == code and case.report and not devices.ids_match:
         # A restarting plugin offers nothing: the repair is not over, so neither is the finding.
         identity = mark.finding_id or case.id_for(code)
         summary = "The node is cordoned until the kubelet offers the GPUs that the driver has."
         evidence = (
-            f"the kubelet offers {some_of([device.id for device in case.offered]) or 'nothing'}",
+            f"the kubelet offers {some_of([device.id for device in devices.offered]) or 'nothing'}",
             _what_the_driver_has(case, ids),
         )
     else:
@@ -53,12 +54,12 @@ def stale_plugin(case: NodeCase) -> Iterator[Finding]:
 
 
 def _offers_nothing(case: NodeCase) -> bool:
-    return bool(case.report and case.report.is_ok("podresources")) and not case.offered
+    return bool(case.report and case.report.is_ok("podresources")) and not case.devices.offered
 
 
 def pinned_pods(case: NodeCase) -> Iterator[Finding]:
     pinned = set()
-    for key, holdings in groupby(sorted(case.dead_holdings, key=_pod_key), key=_pod_key):
+    for key, holdings in groupby(sorted(case.devices.dead_holdings, key=_pod_key), key=_pod_key):
         pinned.add(key)
         yield _pinned(case, list(holdings))
     for pod, _, trouble in case.suspects:
@@ -98,7 +99,7 @@ def _pinned(case: NodeCase, holdings: list[Holding]) -> Finding:
         evidence=tuple(evidence),
         fix=(
             "First stop the kubelet offering that id, or the replacement gets it again. Then: "
-            if case.dead_offers
+            if case.devices.dead_offers
             else "Replace the pod: "
         )
         + advice.delete(pod)
@@ -111,7 +112,7 @@ def _disproved(case: NodeCase, pod: Pod, error: StartError) -> bool:
     named = find_gpu(case.report, error.device_id) if case.report and error.device_id else None
     if named and not named.lost:
         return True
-    held = [h.device.presence for h in case.holdings if h.pod is pod]
+    held = [h.device.presence for h in case.devices.holdings if h.pod is pod]
     if held:
         return all(presence is Presence.PRESENT for presence in held)
     return case.report is not None and case.report.is_ok("podresources")

@@ -38,4 +38,4 @@ def _may_tell(case: NodeCase, workload: Suspect) -> bool:
     if trouble.state is State.WAITING:
         return not case.stack.is_recent(pod.metadata.creation_timestamp, _STARTING_SECONDS)
     # One that holds a dead id is explained already, and its repair should not wait.
-    return not any(held.pod is pod and held.device.presence.gone for held in case.holdings)
+    return not any(held.pod is pod and held.device.presence.gone for held in case.devices.holdings)

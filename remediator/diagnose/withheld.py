@@ -31,7 +31,7 @@ def unhealthy_marks(case: NodeCase) -> list[str]:
 def withheld_gpus(case: NodeCase) -> Iterator[Finding]:
     stack, report = case.stack, case.report
     short = stack.unhealthy_devices(NVIDIA)
-    if not short or case.dead_offers or stack.coming_up or stack.plugin_is_young(NVIDIA):
+    if not short or case.devices.dead_offers or stack.coming_up or stack.plugin_is_young(NVIDIA):
         return
     plugins, marks = stack.serving(NVIDIA), unhealthy_marks(case)
     gpus = _not_offered(case, report, marks) if report else []

@@ -134,8 +134,8 @@ class _Plan:
         case, report = self._case, self._case.report
         if self._fenced or report is None:
             return None
-        offered = filter(None, (find_gpu(report, device.id) for device in case.offered))
-        dead = case.dead_offers and not self._plugin_will_be_fresh
+        offered = filter(None, (find_gpu(report, device.id) for device in case.devices.offered))
+        dead = case.devices.dead_offers and not self._plugin_will_be_fresh
         if dead or victim.drained or any(map(has_fault, offered)):
             return Block(Rail.NOT_FENCED, "with no cordon, its replacement could fare no better")
         return None

@@ -47,7 +47,8 @@ def _mig_is_settling(case: NodeCase) -> bool:
     """By hand, instances are destroyed and created one command at a time."""
     if case.history is None or case.node.metadata.labels.get(MIG_CONFIG_STATE) == "success":
         return False
-    dead = case.dead_offers + [held.device for held in case.holdings if held.device.presence.gone]
+    held = [each.device for each in case.devices.holdings]
+    dead = case.devices.dead_offers + [device for device in held if device.presence.gone]
     return any(is_mig(device.id) for device in dead) and any(
         change.kind is ChangeKind.MIG_RECREATED
         and _age_on_node(case, change.at) < case.policy.timing.mig_settle_seconds

@@ -50,7 +50,7 @@ def awaited_restart(case: NodeCase, reasons: list[Finding], journal: Journal) ->
     if old and not old.terminating and last.outcome is not Outcome.DONE:
         return None  # the eviction never arrived
     persists = any(finding.id == last.step.finding_id for finding in reasons)
-    if old is None and not persists and (case.ids_match or case.dead_offers):
+    if old is None and not persists and (case.devices.ids_match or case.devices.dead_offers):
         return None
     return Block(Rail.VERIFYING, "waiting for the restarted plugin to offer the node's GPUs")
 
@@ -99,7 +99,7 @@ def _attempts_spent(case: NodeCase, finding: Finding, journal: Journal) -> Block
 
 
 def _would_not_return(case: NodeCase, finding: Finding, plugin: Pod | None) -> Block | None:
-    if {device.resource for device in case.dead_offers} == {DRA_DRIVER}:
+    if {device.resource for device in case.devices.dead_offers} == {DRA_DRIVER}:
         reason = "the stale list is the DRA driver's; restart its kubelet plugin by hand"
     elif plugin is None:
         found = len(_plugins(case, _vendor(case, finding)))

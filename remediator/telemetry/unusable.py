@@ -48,9 +48,9 @@ def _own_cause(case: NodeCase, findings: list[Finding], gpu: Gpu) -> str | None:
         certain = finding.confirmed or finding.code is Code.PLUGIN_WITHHOLDS_HEALTHY_GPU
         if named and certain and finding.code in _OF_ONE_CARD:
             return finding.code
-    if case.report and case.dead_offers and gpu.vendor == NVIDIA:
+    if case.report and case.devices.dead_offers and gpu.vendor == NVIDIA:
         report = case.report
-        offered = any(find_gpu(report, device.id) is gpu for device in case.offered)
+        offered = any(find_gpu(report, device.id) is gpu for device in case.devices.offered)
         if not offered and any(f.code is Code.PLUGIN_STALE_INVENTORY for f in findings):
             return Code.PLUGIN_STALE_INVENTORY
     return None

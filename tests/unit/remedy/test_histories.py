@@ -46,7 +46,7 @@ def any_marked_cordon(node):
 
 
 def every_holding(case, gpu):
-    return case.holdings
+    return case.devices.holdings
 
 
 WITHOUT = {
