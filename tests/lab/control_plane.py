@@ -12,6 +12,7 @@ import urllib3
 
 from tests.lab import programs
 from tests.lab.api import Api, ApiError
+from tests.lab.json_log import JsonLog
 from tests.lab.processes import Daemon, free_port
 from tests.lab.waiting import wait_for
 
@@ -54,8 +55,7 @@ class ControlPlane:
         self._node_grace_seconds = node_grace_seconds
         self._has_controllers = controllers
         self._controllers = []
-        self._audit_log = self.directory / "audit.jsonl"
-        self._audited, self._audit_bytes_read = [], 0
+        self._audit_log = JsonLog(self.directory / "audit.jsonl")
         self._tokens = {user: secrets.token_hex(16) for user in ("admin", "control-plane")}
         self._running = ExitStack()
 
@@ -122,12 +122,8 @@ class ControlPlane:
 
     def audit_events(self, user=None):
         """Requests so far, oldest first, but for the control plane's own and the admin's reads."""
-        with self._audit_log.open("rb") as log:
-            log.seek(self._audit_bytes_read)
-            finished_lines = [line for line in log if line.endswith(b"\n")]
-        self._audit_bytes_read += sum(map(len, finished_lines))
-        self._audited += map(json.loads, finished_lines)
-        return [event for event in self._audited if user in (None, event["user"].get("username"))]
+        events = self._audit_log.records()
+        return [event for event in events if user in (None, event["user"].get("username"))]
 
     @property
     def api_server_is_up(self):
@@ -141,6 +137,7 @@ class ControlPlane:
         """
         for daemon in (self._api_server, *self._controllers):
             daemon.kill()
+        self._audit_log.drop_unfinished_line()
 
     def start_api_server(self):
         self._api_server = self._start(
@@ -165,7 +162,7 @@ class ControlPlane:
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
             "--audit-policy-file=audit-policy.json",
-            f"--audit-log-path={self._audit_log.name}",
+            f"--audit-log-path={self._audit_log.path.name}",
             "--audit-log-maxsize=4096",
         )
         self._api_server.wait_for(

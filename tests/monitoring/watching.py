@@ -1,10 +1,9 @@
 """A running remediator, as its port and its log show it."""
 
-import json
-
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.lab.json_log import JsonLog
 from tests.lab.monitoring import http
 from tests.lab.processes import free_port
 
@@ -48,5 +47,5 @@ class Watched:
         )
 
     def lines(self, event=None):
-        lines = [json.loads(line) for line in self.daemon.log.read_text().splitlines()]
+        lines = JsonLog(self.daemon.log).records()
         return [line for line in lines if event in (None, line.get("event"))]
