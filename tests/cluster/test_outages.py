@@ -30,7 +30,7 @@ def database(product, postgres, postgres_url):
 @pytest.fixture
 def api_server(control_plane, empty_cluster):
     yield control_plane
-    if not control_plane.api_server_is_up:
+    if not control_plane.is_up:
         control_plane.start_api_server()
 
 

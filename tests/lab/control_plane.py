@@ -20,6 +20,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 MANIFESTS = ("rbac.yaml", "rbac-repair.yaml", "crd.yaml")
 SERVICE_NETWORK = "10.96.0.0/24"
 SERVICE_ADDRESS = "10.96.0.1"
+DEFAULT_ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
 START_SECONDS = 240
 NOT_UP_YET = (ApiError, urllib3.exceptions.HTTPError)
 
@@ -54,7 +55,7 @@ class ControlPlane:
         self.kubeconfig = self.directory / "admin.kubeconfig"
         self._node_grace_seconds = node_grace_seconds
         self._has_controllers = controllers
-        self._controllers = []
+        self._programs = []  # the API server, and those that end with it
         self._audit_log = JsonLog(self.directory / "audit.jsonl")
         self._tokens = {user: secrets.token_hex(16) for user in ("admin", "control-plane")}
         self._running = ExitStack()
@@ -126,8 +127,8 @@ class ControlPlane:
         return [event for event in events if user in (None, event["user"].get("username"))]
 
     @property
-    def api_server_is_up(self):
-        return self._api_server.running
+    def is_up(self):
+        return all(program.running for program in self._programs)
 
     def stop_api_server(self):
         """The scheduler and controller manager end too, as real ones do on losing their Leases.
@@ -135,12 +136,14 @@ class ControlPlane:
         Left running, they act on old caches for a minute or more after the server is back,
         and so make and delete pods in later tests.
         """
-        for daemon in (self._api_server, *self._controllers):
-            daemon.kill()
+        for program in self._programs:
+            program.kill()
         self._audit_log.drop_unfinished_line()
 
     def start_api_server(self):
-        self._api_server = self._start(
+        if self._programs:
+            self.stop_api_server()
+        server = self._start(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
             "--bind-address=127.0.0.1",
@@ -165,7 +168,8 @@ class ControlPlane:
             f"--audit-log-path={self._audit_log.path.name}",
             "--audit-log-maxsize=4096",
         )
-        self._api_server.wait_for(
+        self._programs[:1] = [server]
+        server.wait_for(
             lambda: self.api.get("/readyz"),
             "the API server",
             timeout=START_SECONDS,
@@ -196,6 +200,7 @@ class ControlPlane:
     def _start_controllers(self):
         kubeconfig = self._write_kubeconfig("controllers", {"token": self._tokens["control-plane"]})
         common = (f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--secure-port=0")
+        self.api.delete(DEFAULT_ACCOUNT)  # its return shows that the new manager works
         scheduler = self._start("kube-scheduler", *common)
         manager = self._start(
             "kube-controller-manager",
@@ -208,11 +213,9 @@ class ControlPlane:
             f"--node-monitor-grace-period={self._node_grace_seconds}s",
             f"--node-startup-grace-period={self._node_grace_seconds}s",
         )
-        self._controllers = [scheduler, manager]
+        self._programs[1:] = [scheduler, manager]
         manager.wait_for(
-            lambda: self.api.find("/api/v1/namespaces/default/serviceaccounts/default"),
-            "the controller manager",
-            timeout=START_SECONDS,
+            lambda: self.api.find(DEFAULT_ACCOUNT), "the controller manager", timeout=START_SECONDS
         )
 
     def _write_credentials(self):
