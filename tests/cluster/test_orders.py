@@ -1,5 +1,7 @@
 """A person with a kubeconfig, and no way to the database, tells the remediator what to do."""
 
+import time
+
 import pytest
 
 from tests.cluster.expected import FAULT, MISSING, PINNED, STALE, full_repair, patched
@@ -115,6 +117,7 @@ def test_a_gpu_that_was_removed_on_purpose_is_accepted_with_one_command(cluster,
     wait_for(lambda: not product.open_incidents(), "the incidents to close")
     assert not node.cordoned
 
+    time.sleep(1)  # reports are dated to the second, and this card must be dated later
     kept, new = node.host.gpus[0], make_gpu(1, make_uuid("from the vendor"))
     node.host.set_gpus([kept, new])
     remediator.wait_for(lambda: product.has_seen(new.uuid), "the new GPU's record")

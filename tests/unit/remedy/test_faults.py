@@ -139,6 +139,23 @@ def test_a_removed_gpu_is_fenced_until_it_is_accepted():
     assert dry_run(before, one_gpu(**{"gpuwarden.io/accepted-gpus": "1"})).plan == []
 
 
+@pytest.mark.parametrize(("added_after", "steps"), [(1, [CORDON]), (0, []), (-1, [])])
+def test_only_a_card_that_surely_came_after_the_acceptance_ends_it(added_after, steps):
+    def holding(seconds_ago, *cards):
+        objects = cluster(node=make.node(gpus=len(cards)), gpus=list(cards), idle=True)
+        return earlier(seconds_ago, objects)
+
+    accepted = {"gpuwarden.io/accepted-gpus": f"1 {make.ago(HOUR)}"}
+    past = (
+        holding(3 * HOUR, gpu(0), gpu(1)),
+        holding(2 * HOUR, gpu(1)),
+        holding(HOUR - added_after, gpu(0, uuid=gpu_id("new")), gpu(1)),
+    )
+    now = cluster(node=make.node(gpus=1, annotations=accepted), gpus=[gpu(1)], idle=True)
+
+    assert dry_run(*past, now).steps == steps
+
+
 def test_our_mark_remembers_a_missing_gpu_with_the_database_lost():
     node = marked("gpu-fault", mark={"expectedGPUs": 2}, gpus=1)
     result = dry_run(cluster(node=node, gpus=[gpu(1)], idle=True))
