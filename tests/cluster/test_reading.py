@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 from itertools import count, islice
 from types import SimpleNamespace
@@ -89,6 +90,7 @@ def test_a_gathering_watch_rests_when_caught_up_and_not_in_a_backlog(cluster, pr
         if not rests:
             relabel(*turns[1:])
         rests.append(seconds)
+        time.sleep(seconds)  # or a server that lags would count as many rests
 
     # Every read seems slow, as it does in a busy process.
     clock = SimpleNamespace(monotonic=count().__next__, sleep=rest)
@@ -97,7 +99,7 @@ def test_a_gathering_watch_rests_when_caught_up_and_not_in_a_backlog(cluster, pr
     query = {"watch": "true", "resourceVersion": version, "labelSelector": "turn"}
     relabel(turns[0])
 
-    with closing(client.stream(path, query, seconds=10, gather_seconds=1)) as lines:
+    with closing(client.stream(path, query, seconds=10, gather_seconds=0.5)) as lines:
         seen = [json.loads(line)["object"]["metadata"] for line in islice(lines, len(turns))]
 
     assert [each["labels"]["turn"] for each in seen] == turns

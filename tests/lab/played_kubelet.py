@@ -9,6 +9,7 @@ import urllib3
 
 from tests.lab import pod_statuses
 from tests.lab.api import ApiError
+from tests.lab.waiting import wait_for
 from tests.lab.workloads import GPU, PLUGIN_LABELS, gpus_requested, pod_path
 from tests.standins.kubelet_files import Assignment, KubeletFiles
 
@@ -62,6 +63,7 @@ class PlayedKubelet:
 
     def __enter__(self):
         self._register()
+        wait_for(self._is_settled, f"the controllers to take {self.name} in", interval=0.05)
         self.files.start()
         self._thread.start()
         return self
@@ -117,6 +119,15 @@ class PlayedKubelet:
         status = {"capacity": room, "allocatable": room, "conditions": [ready], "nodeInfo": info}
         node = {"metadata": {"name": self.name, "labels": self._labels}, "status": status}
         self._api.create("/api/v1/nodes", node, fieldManager="kubelet")
+
+    def _is_settled(self):
+        """The controller manager writes to a new Node three times, and then leaves it alone."""
+        node = self._api.get(self.path)
+        return (
+            "node.alpha.kubernetes.io/ttl" in node["metadata"].get("annotations", {})
+            and "beta.kubernetes.io/os" in node["metadata"]["labels"]
+            and not node["spec"].get("taints")
+        )
 
     def _loop(self):
         try:
