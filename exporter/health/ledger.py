@@ -104,8 +104,11 @@ class Ledger:
         slot.switch_ports = card.switch_ports or slot.switch_ports
         found = symptoms.of_errors(card.errors, answered=card.answered)
         found |= symptoms.of_values(card.values, slot, now, mig_enabled=bool(gpu.mig_enabled))
+        reset_meanwhile = sequence < slot.reset_sequence <= self.memory.sequence
         for code, symptom in found.items():
-            self._update(slot, code, symptom, sequence, now)
+            # The reading may be from before the reset, and would make one fault into two.
+            if not (reset_meanwhile and symptom and symptom.action.ends_with_reset):
+                self._update(slot, code, symptom, sequence, now)
         if card.values.get("recovery_action") == 0:
             _drop_recovery_xids(slot, sequence)
         for key, sighting in list(slot.sightings.items()):

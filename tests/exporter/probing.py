@@ -1,5 +1,8 @@
 """The exporter's probes, one at a time and with no waiting in between."""
 
+from contextlib import contextmanager
+
+from exporter.cluster.lookout import ClusterView
 from exporter.config import Config
 from exporter.health.state import StateFolder
 from exporter.paths import HostPaths
@@ -21,6 +24,13 @@ class Probes:
     def next(self, cluster=None):
         self.last = self._prober.probe(cluster)
         return self.last.report
+
+    @contextmanager
+    def under_way(self):
+        """A probe that takes its readings before the `with` block, and is judged after it."""
+        observation = self._prober.observe(ClusterView())
+        yield
+        self.last = self._prober.conclude(observation)
 
     def at_once(self):
         """What is published on news in the kernel log, before NVML has been asked."""

@@ -213,6 +213,34 @@ def test_a_fault_just_after_a_reset_is_not_cleared_by_it(host, probes):
     assert probes.verdicts()[0] == "failed xid-119"
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda host: host.break_gpu(A),
+        lambda host: host.lose_gpu(A),
+        lambda host: host.set_readings(A, remap_pending=1),
+    ],
+    ids=["recovery action", "lost", "pending remap"],
+)
+def test_a_reading_from_before_a_reset_does_not_bring_the_fault_back(host, probes, fault):
+    probes.next()
+    fault(host)
+    with probes.under_way():
+        host.reset_gpu(A)
+        assert probes.at_once().gpus[0].health == "healthy"
+    assert probes.last.report.gpus[0].reasons == ()
+    assert probes.verdicts()[0] == "healthy"
+
+
+def test_a_reset_during_a_probe_hides_nothing_that_outlasts_it(host, probes):
+    host.set_readings(A, remap_failed=1, recovery_action=1)
+    with probes.under_way():
+        host.kernel_log.write(recovery_line(SLOT, 1, 0))
+    assert verdicts(probes.last.report)[0] == "failed remap-failed"
+    codes = {reason.code for reason in probes.next().gpus[0].reasons}
+    assert codes == {"remap-failed", "recovery-action"}
+
+
 def test_a_new_cards_fault_is_its_own_even_before_a_probe_has_seen_it(host, probes):
     new = make_uuid("new")
     host.log_xid(A, 48)
