@@ -32,6 +32,11 @@ class ApiError(UserFacingError):
         self.status = status
         self.causes = causes
 
+    @property
+    def may_pass(self) -> bool:
+        """The server is away, starting or overloaded, so our setup is not at fault."""
+        return self.status is None or self.status in (410, 429) or self.status >= 500
+
 
 class _Cause(msgspec.Struct):
     reason: str = ""

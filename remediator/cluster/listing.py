@@ -104,7 +104,7 @@ def list_all(
     except ApiError as error:
         if kind is Kind.RESOURCE_SLICE and error.status == 404:
             return Relisted(kind, []), ""  # the cluster is older than 1.34
-        return Unreadable(kind, why_unreadable(kind, error)), ""
+        return unreadable(kind, error), ""
     return Relisted(kind, items), version
 
 
@@ -113,10 +113,11 @@ def _reused(item: Listed | Malformed, known: Mapping[str, Listed]) -> Listed | M
     return old if old is not None and old == item else item
 
 
-def why_unreadable(kind: Kind, error: ApiError) -> str:
+def unreadable(kind: Kind, error: ApiError) -> Unreadable:
+    reason = str(error)
     if kind is Kind.GPU_NODE and error.status == 404:
-        return "the GPUNode CRD is not installed (kubectl apply -f deploy/crd.yaml)"
-    return str(error)
+        reason = "the GPUNode CRD is not installed (kubectl apply -f deploy/crd.yaml)"
+    return Unreadable(kind, reason, error.may_pass)
 
 
 def read_once(client: Client, namespace: str) -> View:

@@ -51,6 +51,7 @@ class Changed(NamedTuple):
 class Unreadable(NamedTuple):
     kind: Kind
     reason: str
+    may_pass: bool = False
 
     def is_news(self, view: View) -> bool:
         return self.kind not in view.unread and Lookup(self.kind, "") not in view.failed_lookups

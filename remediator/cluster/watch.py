@@ -6,14 +6,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from remediator.cluster.client import ApiError, Client, Status
-from remediator.cluster.listing import (
-    Collection,
-    Identified,
-    decode_item,
-    list_all,
-    why_unreadable,
-)
-from remediator.cluster.updates import Changed, Malformed, Relisted, Unreadable, Update
+from remediator.cluster.listing import Collection, Identified, decode_item, list_all, unreadable
+from remediator.cluster.updates import Changed, Malformed, Relisted, Update
 from remediator.model.view import Kind, Listed
 
 # The server ends each watch after this long, so a longer silence is a dead connection.
@@ -49,7 +43,7 @@ def watch(
                 pause = 0.5
                 stop.wait(0.1)
         except ApiError as error:
-            tell(Unreadable(collection.kind, why_unreadable(collection.kind, error)))
+            tell(unreadable(collection.kind, error))
         stop.wait(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 

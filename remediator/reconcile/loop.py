@@ -32,6 +32,8 @@ from remediator.remedy.plan import next_step
 
 # Lookups that findings rest on. The others bear only on evictions.
 _EVIDENCE = {Kind.EVENT, Kind.LOG}
+# A standby can win the Lease from an API server that is still starting, and serves no lists yet.
+_FIRST_LIST_PATIENCE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class Loop:
         self._fetcher = Fetcher(client, self._view, self._inbox.put)
         self._dispatcher = Dispatcher(writer, self._inbox.put) if writer else None
         self._awaiting_lookups: set[str] = set()
+        self._may_pass: dict[Kind, bool] = {}  # of the last failure to read each
         # By node and action, why the last try failed, until one works.
         self.failed_writes: dict[tuple[str, Action], tuple[str | None, str]] = {}
 
@@ -71,7 +74,7 @@ class Loop:
         for collection in self._collections:
             threading.Thread(target=self._watch, args=(collection, stop), daemon=True).start()
         try:
-            if first := self._first_look(stop, deadline):
+            if first := self._first_look(stop, deadline, once=once):
                 show_first(first)
                 del first  # or it would keep every object that the watches replace
                 self._work(stop, once=once, deadline=deadline)
@@ -90,17 +93,23 @@ class Loop:
         can_wait = isinstance(update, Changed) and self._agenda.can_wait(update)
         self._inbox.put(update, urgent=not can_wait)
 
-    def _first_look(self, stop: threading.Event, deadline: float) -> Assessment | None:
+    def _first_look(
+        self, stop: threading.Event, deadline: float, *, once: bool
+    ) -> Assessment | None:
         """Wait for every list, and for what the suspects in them need."""
         view, rounds, not_yet = self._view, self._rounds, "not listed yet"
         view.unread = {collection.kind: not_yet for collection in self._collections}
+        patient_until = time.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
         while not stop.is_set():
             if time.monotonic() >= deadline:
                 raise UserFacingError("timed out before the cluster was read: raise --timeout")
             self._receive(wait=True)
             if not_yet in view.unread.values():
                 continue
-            require(view, *self._blind_to())
+            if blind := self._blind_to():
+                patient = time.monotonic() < patient_until
+                require(view, *(kind for kind in blind if not (patient and self._may_pass[kind])))
+                continue
             now = self._client.now()
             fleet = self._fleet = rounds.fleet(view, now)
             cases = rounds.observe(fleet, view.nodes, now)
@@ -162,8 +171,10 @@ class Loop:
                     self._forget_node(news.key)
             case Fetched():
                 self._agenda.dirty |= self._fetcher.arrived(news)
-            case Unreadable() if news.is_news(self._view):
-                log.warning("cannot see %ss: %s", news.kind, news.reason)
+            case Unreadable():
+                self._may_pass[news.kind] = news.may_pass
+                if news.is_news(self._view):
+                    log.warning("cannot see %ss: %s", news.kind, news.reason)
             case Relisted():
                 self._relisted(news)
                 return

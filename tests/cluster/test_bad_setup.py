@@ -75,11 +75,13 @@ def test_a_missing_crd_stops_a_repair_but_not_a_diagnosis(control_plane, product
     try:
         wait_for(lambda: not control_plane.api.find(CRD), "the CRD to go")
         refused = remediator("run", "--once", f"--kubeconfig={product.kubeconfig}")
+        lasting = remediator("run", f"--kubeconfig={product.kubeconfig}")
         readers = [product.diagnose(), product.dry_run()]
     finally:
         control_plane.install()
 
     assert_one_line(refused, "CRD")
+    assert_one_line(lasting, "CRD")
     for result in readers:
         assert result.status == 0
         assert any("CRD" in gap["reason"] for gap in result.json["unchecked"])

@@ -132,6 +132,31 @@ def test_the_api_server_restarts_in_mid_repair(cluster, product, api_server, nod
     onlooker.wait_to_say(f"{PINNED} is over")
 
 
+def test_a_first_list_that_gets_no_answer_is_tried_again(cluster, product, gate, node, pinned):
+    """As when a standby wins the Lease from an API server that is still starting."""
+    plugin = node.plugin_pod
+    traps = [gate.hold(lambda method, path, body: path == "/api/v1/pods") for _ in range(3)]
+    for trap in traps:
+        trap.drop()
+
+    remediator = product.start_remediator()
+
+    remediator.wait_for(product.changes, "the repair to begin")
+    assert all(trap.sprung for trap in traps)
+    wait_for_new_gpu(cluster, node)
+    assert product.changes() == full_repair(node, plugin, pinned)
+
+
+def test_a_run_once_ends_at_a_list_that_gets_no_answer(cluster, product, gate):
+    for _ in range(10):
+        gate.hold(lambda method, path, body: path == "/api/v1/pods").drop()
+
+    once = product.start_remediator("--once")
+
+    assert once.process.wait(50) == 2
+    assert "cannot read Pods: cannot reach the API server" in once.tail(1)
+
+
 def test_watches_that_break_or_expire_stop_the_repair_only_for_a_while(
     cluster, product, gate, node
 ):
