@@ -56,6 +56,9 @@ class Contender(Daemon):
 
         self.until(resting, "it to be idle")
 
+    def until_healed(self):
+        self.until_idle()
+
     @contextmanager
     def frozen(self):
         """So that it takes no CPU from the other. It catches up before this returns."""
@@ -99,6 +102,11 @@ class Remediator(Contender):
 
     def until_it_holds(self, rows, number):
         self.until(lambda: self.count(rows) == number, f"{number} {rows}", interval=0.05)
+
+    def until_healed(self):
+        """A starved process looks idle too, and would cordon again for a fault that has ended."""
+        self.until_it_holds("incidents WHERE code = 'gpu-fault' AND closed_at IS NULL", 0)
+        self.until_idle()
 
     def database_size(self):
         """Rows and bytes. Not the size of SQLite's files, as its log is overwritten in place."""

@@ -27,7 +27,7 @@ def seconds_to_cordon(fleet, cordons, name, verdict, slot=0):
 
 def heal(fleet, names, contender):
     in_parallel(fleet.report, names)
-    contender.until_idle()
+    contender.until_healed()
     in_parallel(fleet.uncordon, names)
 
 

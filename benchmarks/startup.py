@@ -33,6 +33,7 @@ def startup(fleet, new_database, scale):
 
 def _peak_with_a_relist(fleet, database):
     with Gate(fleet.plane) as gate, Remediator(fleet, database, gate.server) as ours:
+        ours.until(lambda: gate.is_watched("/api/v1/pods"), "the watch of pods")
         gate.cut_watches()
         ours.until_it_says("cannot see Pods")
         ours.until(lambda: not _WATCH_DOWN.search(ours.scrape()), "the relist", interval=1)

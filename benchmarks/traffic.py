@@ -38,6 +38,7 @@ def play(fleet, ours, seconds, pod_changes):
             if at >= len(memory):
                 check_memory()
                 memory.append(ours.mib())
+        time.sleep(max(0, start + seconds - time.monotonic()))
     for request in sent:
         request.result()
     return memory

@@ -49,7 +49,7 @@ class Gate:
         )
         self._lock = threading.Lock()
         self._traps, self._armed = [], []
-        self._watches = set()
+        self._watches = {}  # the path of each socket
         self._expiring = False
 
     def __enter__(self):
@@ -76,6 +76,10 @@ class Gate:
             self._traps.append(trap)
             self._armed.append(trap)
         return trap
+
+    def is_watched(self, path):
+        with self._lock:
+            return path in self._watches.values()
 
     def cut_watches(self):
         with self._lock:
@@ -107,7 +111,8 @@ class Gate:
             upstream.request(
                 request.command, f"{url.path}?{urlencode(query)}", body or None, request.headers
             )
-            with self._noting(upstream.sock) if "watch" in query else contextlib.nullcontext():
+            noting = self._noting(upstream.sock, url.path)
+            with noting if "watch" in query else contextlib.nullcontext():
                 response = upstream.getresponse()
                 if trap:
                     trap.status = response.status
@@ -122,14 +127,14 @@ class Gate:
         return trap
 
     @contextlib.contextmanager
-    def _noting(self, upstream):
+    def _noting(self, upstream, path):
         with self._lock:
-            self._watches.add(upstream)
+            self._watches[upstream] = path
         try:
             yield
         finally:
             with self._lock:
-                self._watches.remove(upstream)
+                del self._watches[upstream]
 
     def _answer(self, request, response):
         request.send_response(response.status)
