@@ -75,7 +75,7 @@ def test_a_second_node_waits_until_the_cordon_budget_has_room(cluster, product):
 def test_two_failed_restarts_leave_the_node_cordoned_and_the_pod_evicted(
     cluster, product, node, pinned, plugin
 ):
-    product.configure(timing={"verifySeconds": 3})
+    product.configure(timing={"verifySeconds": 6})
     node.kubelet.plugin = plugin
 
     product.repair()

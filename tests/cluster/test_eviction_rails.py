@@ -48,7 +48,8 @@ def add_budget(cluster):
     wait_for(lambda: cluster.api.get(BUDGET)["status"]["expectedPods"], "the budget to count")
 
 
-def free_dead_pods(cluster):
+def free_dead_pods(cluster, node, pod):
+    node.kubelet.back_off_for_good(pod.uid)  # the server refuses to evict a pod that is changing
     cluster.api.patch(BUDGET, {"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}})
 
 
@@ -65,7 +66,7 @@ def test_a_disruption_budget_holds_a_dead_pod_until_the_named_setting_frees_it(
     with pytest.raises(ApiError, match="disruption budget"):  # so we foresaw it rightly
         cluster.api.create(f"{PODS}/{pinned.name}/eviction", eviction(pinned), dryRun="All")
 
-    free_dead_pods(cluster)
+    free_dead_pods(cluster, node, pinned)
     product.repair()
 
     assert cluster.wait_until_ready("trainer").gpus == (*node.host.plugin_ids,)
@@ -88,12 +89,12 @@ def test_a_refusal_that_we_did_not_foresee_is_retried_and_never_answered_with_a_
 
     remediator.wait_for(lambda: first.status, "the refusal")
     assert cluster.pod("trainer").uid == pinned.uid
-    free_dead_pods(cluster)
+    free_dead_pods(cluster, node, pinned)
     second.let_go()
     remediator.wait_for(lambda: second.status, "another try")
     assert cluster.wait_until_ready("trainer").gpus == (*node.host.plugin_ids,)
     assert remediator.stop() == 0
-    assert product.touches()[3:] == [
+    assert [write for write in product.touches() if write.name == pinned.name] == [
         Write("create", "pods/eviction", pinned.name, status) for status in (429, 201)
     ]
     assert product.journal()[3:] == [("evict-pod", "refused"), ("evict-pod", "done")]

@@ -164,6 +164,7 @@ def test_watches_that_break_or_expire_stop_the_repair_only_for_a_while(
     node.wait_for_report()
     remediator = product.start_remediator()
     remediator.wait_for(lambda: product.has_seen(pod.gpus[0]), "the GPU to be on record")
+    remediator.wait_for(lambda: gate.is_watched("/api/v1/pods"), "the watch of pods")
 
     relist = gate.hold(lambda method, path, body: path == "/api/v1/pods")
     gate.cut_watches()

@@ -85,7 +85,9 @@ def test_a_silent_server():
         call(lambda _: None, seconds=0.05)
 
 
-def test_a_reply_past_the_limit(host):
+def test_a_reply_past_the_limit(host, monkeypatch):
+    monkeypatch.setattr(podresources, "_DEADLINE_SECONDS", 120)  # so that the size ends it
+
     class Endless(KubeletFiles):
         def _list(self, *_):
             return bytes(17 << 20)

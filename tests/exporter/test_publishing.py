@@ -97,8 +97,12 @@ def test_a_heartbeat_moves_the_servers_clock(start, node, kubeconfig, published)
 
     exporter = start(f"--kubeconfig={kubeconfig}", "--heartbeat=1", NODE_NAME=node)
     first = published(exporter)
-    later = published(exporter, lambda found: written_at(found) > written_at(first))
-    assert later["status"]["observedAt"] > first["status"]["observedAt"]
+
+    def is_later(found):  # both are in whole seconds, and either may be the first to move
+        observed_later = found["status"]["observedAt"] > first["status"]["observedAt"]
+        return observed_later and written_at(found) > written_at(first)
+
+    later = published(exporter, is_later)
     assert later["status"]["heartbeatSeconds"] == 1
 
 

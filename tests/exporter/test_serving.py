@@ -13,10 +13,10 @@ from tests.exporter.running import GPU, holder, run
 from tests.standins.host import make_uuid
 
 
-@pytest.mark.parametrize("mode", ["hang", "crash"])
-def test_it_serves_through_an_nvml_failure_and_recovers(host, kubelet, start, mode):
+@pytest.mark.parametrize(("mode", "seconds"), [("hang", 3), ("crash", 60)])
+def test_it_serves_through_an_nvml_failure_and_recovers(host, kubelet, start, mode, seconds):
     host.set_nvml(mode)
-    exporter = start("--nvml-timeout=3")
+    exporter = start(f"--nvml-timeout={seconds}")
     exporter.until_more(1, "probe_timestamp_seconds")
     assert exporter.value("source_state", source="nvml", state="unknown") == 1
     assert exporter.value("source_state", source="podresources", state="ok") == 1

@@ -1,5 +1,6 @@
 """A thread that does to the API server and the host's files what a kubelet and its plugin do."""
 
+import math
 import threading
 import time
 import uuid
@@ -91,6 +92,11 @@ class PlayedKubelet:
         """Make the runtime say "unknown device" of an id, although the host has it."""
         with self._lock:
             self._refused_ids.add(device_id)
+
+    def back_off_for_good(self, pod_uid):
+        """A failing pod is not started again, so its status stays as it is."""
+        with self._lock:
+            self._runs[pod_uid].next_start = math.inf
 
     def mark_unhealthy(self, device_id):
         """As the plugin does on an Xid. Its next pod knows nothing of it."""

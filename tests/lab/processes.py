@@ -1,5 +1,6 @@
 """Child processes that cannot outlive the test run, and ports for them to listen on."""
 
+import os
 import random
 import shutil
 import socket
@@ -15,6 +16,9 @@ _DIE_WITH_PARENT = [_SETPRIV, "--pdeathsig", "KILL", "--"] if _SETPRIV else []
 # Linux signals a child when the thread that started it ends, so one lasting thread starts them all.
 _starter = ThreadPoolExecutor(max_workers=1, thread_name_prefix="lab-starter")
 _given_ports = set()
+# A port lies unbound while its server starts or is down, so no two test workers draw the same one.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(15000 + _WORKER, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
 
 
 def spawn(command, **options):
@@ -27,7 +31,7 @@ def spawn(command, **options):
 def free_port():
     """An unused loopback port, below those that outgoing connections take."""
     while True:
-        port = random.SystemRandom().randrange(15000, 32000)
+        port = random.SystemRandom().choice(_PORTS)
         if port in _given_ports:
             continue
         with socket.socket() as probe:

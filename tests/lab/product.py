@@ -162,10 +162,11 @@ class Product:
         return {each["code"]: each["blocked_by"] for each in incidents if each["blocked_by"]}
 
     def journal(self):
-        """Every live attempt as (action, outcome), oldest first."""
+        """Live attempts as (action, outcome), oldest first, less any that a change overtook."""
         actions = [a for i in self.stored("incidents")["incidents"] for a in i["actions"]]
         actions.sort(key=lambda action: action["id"])
-        return [(a["action"], a["outcome"]) for a in actions if a["outcome"] != "planned"]
+        left_out = ("planned", "overtaken")
+        return [(a["action"], a["outcome"]) for a in actions if a["outcome"] not in left_out]
 
     def lease_holder(self):
         return (

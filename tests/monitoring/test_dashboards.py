@@ -71,15 +71,13 @@ def test_every_query_has_data(monitoring_programs, cluster, tmp_path, monkeypatc
                 return not wanted
 
             wait_for(all_have_data, lambda: f"data for {wanted}", timeout=120, interval=1)
-            check_values(prometheus)
-            named = {name for rule in rules() for name in METRIC.findall(rule["expr"])}
-            unseen = {name.removeprefix(PREFIX) for name in named if not prometheus.query(name)}
-            assert unseen <= METRICS.keys(), "a rule names a metric that nothing exports"
+            # One slow scrape hides all of a target's series until the next.
+            wait_for(lambda: values_hold(prometheus), "the values", ignoring=AssertionError)
     exposition = remediator.scrape()
     run("promtool", "check", "metrics", input=exposition)
 
 
-def check_values(prometheus):
+def values_hold(prometheus):
     def shown(title):
         found = (expression for panel, expression in queries("gpu-2") if panel["title"] == title)
         return [row for expression in found for row in prometheus.query(expression)]
@@ -95,3 +93,7 @@ def check_values(prometheus):
             columns = panel["transformations"][0]["options"]["indexByName"].keys() - {"Value"}
             labels = {label for row, _ in prometheus.query(expression) for label in row}
             assert labels == columns, panel["title"]
+    named = {name for rule in rules() for name in METRIC.findall(rule["expr"])}
+    unseen = {name.removeprefix(PREFIX) for name in named if not prometheus.query(name)}
+    assert unseen <= METRICS.keys(), "a rule names a metric that nothing exports"
+    return True

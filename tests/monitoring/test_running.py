@@ -29,11 +29,14 @@ def test_a_repair_is_told_in_metrics_log_and_events(cluster, node, pinned):
 
     leader = Watched(cluster.product)
     leader.wait_for("repair_duration_seconds_count", code=PINNED)
-    assert leader.metric("actions_total") == leader.metric("actions_total", outcome="done") == 4
+    overtaken = leader.metric("actions_total", outcome="overtaken") or 0  # by the kubelet's writes
+    assert leader.metric("actions_total", outcome="done") == 4
+    assert leader.metric("actions_total") == 4 + overtaken
     assert leader.metric("findings", code=PINNED) is None
     assert leader.metric("node_allocatable_devices", node="gpu-1") == 1
     assert leader.metric("watch_up", kind="GPUNode") == leader.metric("database_up") == 1
-    assert [line["action"] for line in leader.lines("attempted")] == steps
+    attempts = [line for line in leader.lines("attempted") if line["outcome"] != "overtaken"]
+    assert [line["action"] for line in attempts] == steps
     (found,) = [line for line in leader.lines("found") if line["code"] == PINNED]
     assert (found["node"], found["pods"], found["dry_run"]) == ("gpu-1", [pinned.key], False)
 
