@@ -34,7 +34,7 @@ class ApiError(UserFacingError):
 
     @property
     def may_pass(self) -> bool:
-        """The server is away, starting or overloaded, so our setup is not at fault."""
+        """No answer came, or one that a starting or overloaded server gives."""
         return self.status is None or self.status in (410, 429) or self.status >= 500
 
 

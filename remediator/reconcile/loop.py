@@ -100,6 +100,7 @@ class Loop:
         view, rounds, not_yet = self._view, self._rounds, "not listed yet"
         view.unread = {collection.kind: not_yet for collection in self._collections}
         patient_until = time.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
+        complained_of: set[Kind] = set()
         while not stop.is_set():
             if time.monotonic() >= deadline:
                 raise UserFacingError("timed out before the cluster was read: raise --timeout")
@@ -109,6 +110,9 @@ class Loop:
             if blind := self._blind_to():
                 patient = time.monotonic() < patient_until
                 require(view, *(kind for kind in blind if not (patient and self._may_pass[kind])))
+                for kind in set(blind) - complained_of:
+                    log.warning("cannot see %ss, and will try again: %s", kind, view.unread[kind])
+                complained_of.update(blind)
                 continue
             now = self._client.now()
             fleet = self._fleet = rounds.fleet(view, now)

@@ -143,6 +143,7 @@ def test_a_first_list_that_gets_no_answer_is_tried_again(cluster, product, gate,
 
     remediator.wait_for(product.changes, "the repair to begin")
     assert all(trap.sprung for trap in traps)
+    assert remediator.log.read_text().count("cannot see Pods, and will try again") == 1
     wait_for_new_gpu(cluster, node)
     assert product.changes() == full_repair(node, plugin, pinned)
 

@@ -1,6 +1,7 @@
 """The loop on a real store, turned by hand. The API server is a stand-in that holds no lookups."""
 
 import json
+import math
 import threading
 import time
 from copy import deepcopy
@@ -221,3 +222,28 @@ def test_a_renewal_that_raises_counts_as_losing_the_lease(monkeypatch):
         holder._renew(lambda: losses.append("lost"))
 
     assert losses == ["lost"]
+
+
+def run_with_lists_refused(rig, monkeypatch, status):
+    """Returns at the loop's first complaint, unless the loop gives up."""
+    stop = threading.Event()
+
+    def refuse(*_, **__):
+        raise ApiError("no list", status)
+
+    rig.request = rig.decode = refuse
+    monkeypatch.setattr("remediator.reconcile.loop.log.warning", lambda *_: stop.set())
+    rig.loop.run(stop, pytest.fail, once=False, deadline=math.inf)
+
+
+@pytest.mark.parametrize("status", [None, 410, 429, 500, 503])
+def test_first_lists_that_may_yet_work_are_awaited(rig, monkeypatch, status):
+    run_with_lists_refused(rig, monkeypatch, status)
+    assert (rig.heard, rig.written) == ([], [])
+
+
+@pytest.mark.parametrize(("status", "patience"), [(401, 60), (403, 60), (404, 60), (503, 0)])
+def test_a_refusal_or_the_end_of_patience_ends_the_wait(rig, monkeypatch, status, patience):
+    monkeypatch.setattr("remediator.reconcile.loop._FIRST_LIST_PATIENCE_SECONDS", patience)
+    with pytest.raises(UserFacingError, match="cannot read"):
+        run_with_lists_refused(rig, monkeypatch, status)
