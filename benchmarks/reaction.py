@@ -1,5 +1,6 @@
 """From a GPUNode write to the cordon: one node at a time, and all at once."""
 
+import random
 import statistics
 import time
 from itertools import cycle, islice
@@ -33,6 +34,8 @@ def heal(fleet, names, contender):
 
 def latency(fleet, new_database, scale):
     names, samples = cycle(fleet.names), {"ours": [], "bare": []}
+    # In a fixed order, the API server's garbage collections fall in step with one contender.
+    order = random.Random(0)
     with (
         Remediator(fleet, new_database()) as ours,
         BareLoop(fleet) as bare,
@@ -41,7 +44,7 @@ def latency(fleet, new_database, scale):
         turns = (("ours", ours, bare, FAULT), ("bare", bare, ours, CUE))
         for number in progress(range(scale.samples // _BLOCK), "Sampling"):
             block, slot = list(islice(names, min(_BLOCK, fleet.size - 1))), number % GPUS
-            for who, measured, other, verdict in turns:
+            for who, measured, other, verdict in order.sample(turns, len(turns)):
                 with other.frozen():
                     for name in block:
                         time.sleep(_PAUSE_SECONDS)
