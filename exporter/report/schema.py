@@ -24,6 +24,7 @@ FAILED = "failed"
 
 LOST = "lost"
 MIG_UNREADABLE = "mig-unreadable"
+FABRIC_NOT_READY = "fabric-not-ready"
 
 Timestamp = Annotated[datetime, Meta(tz=True)]
 
