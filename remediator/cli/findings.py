@@ -4,13 +4,11 @@ import re
 import textwrap
 from collections import defaultdict
 
-import click
-import msgspec
 from rich.console import Console
 from rich.text import Text
 
 from remediator.cli.outline import Entry, outline
-from remediator.cli.terminal import console
+from remediator.cli.terminal import console, print_json
 from remediator.diagnose.checks import Diagnosis
 from remediator.model.finding import Code, Finding, Severity, Unchecked
 from remediator.model.step import Action, Step
@@ -57,7 +55,7 @@ def _show_json(diagnosis: Diagnosis, plan: list[Step]) -> None:
         "plan": [{name: getattr(step, name) for name in _STEP_FIELDS} for step in plan],
         "unchecked": diagnosis.unchecked,
     }
-    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    print_json(document)
 
 
 def _totals(diagnosis: Diagnosis) -> str:

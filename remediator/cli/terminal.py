@@ -5,12 +5,19 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+import click
 from rich.console import Console
 from rich.live import Live
+
+from remediator.model.json_text import json_text
 
 
 def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def print_json(value: object) -> None:
+    click.echo(json_text(value, indent=2))
 
 
 def progress(doing: Callable[[], str]) -> AbstractContextManager[object]:
