@@ -3,10 +3,10 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from exporter.report.schema import Gpu
 
@@ -17,15 +17,17 @@ _GPU_NAME = re.compile(
     r"|gpu-[0-9a-f-]{36}|[0-9a-f]{16}"  # NVIDIA's UUID, AMD's unique id
 )
 _ActionName = Literal["none", "watch", "drain", "reset", "reboot", "service"]
+_HostFolder = Annotated[str, Meta(pattern=r"^/")]
 
 
 class BadConfig(Exception):
     pass
 
 
-class Config(Struct, frozen=True, forbid_unknown_fields=True):
+class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     ignore: tuple[str, ...] = ()
     activity: bool = True
+    nvml_dirs: tuple[_HostFolder, ...] = ()
     xids: dict[int, _ActionName] = {}
     sxids: dict[int, _ActionName] = {}
 

@@ -90,7 +90,7 @@ def probe_options(command: _Command) -> _Command:
             envvar="GPU_WARDEN_EXPORTER_CONFIG",
             type=click.Path(readable=False, path_type=Path),
             callback=_config,
-            help="A TOML file with GPUs to ignore and Xids to class otherwise.",
+            help="A TOML file: GPUs to ignore, NVML's folder, Xids to class otherwise, and more.",
         ),
         seconds_option(
             "--nvml-timeout",

@@ -61,9 +61,9 @@ class Observer:
     ) -> None:
         self._paths = paths
         self._config = config
-        self._nvml = nvml.Nvml(paths.root, deadline, idle_interval, config.activity)
+        self._nvml = nvml.Nvml(paths.root, deadline, idle_interval, config)
         self._drm = {vendor: Drm(paths.root, vendor, deadline) for vendor in (AMD, INTEL)}
-        self._surveyor = Surveyor(paths)
+        self._surveyor = Surveyor(paths, config.nvml_dirs)
 
     def observe(
         self,

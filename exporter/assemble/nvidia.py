@@ -11,7 +11,7 @@ from exporter.sources.nvml.answer import GPU_IS_LOST, MigInstance, NvmlDevice
 from exporter.sources.nvml.procfs import ModuleSlot
 from exporter.sources.nvml.reader import NAME, DriverView
 
-SUSPENDED = Reason(code="suspended", message="it is asleep, and is not woken", needs="nothing")
+SUSPENDED = Reason(code="suspended", message="it is asleep, and is not read", needs="nothing")
 _NO_SLOT = ModuleSlot(uuid=None, model=None, minor=None, excluded=False, mig_instances=frozenset())
 # Alone these can also mean that we lost access. With the card gone from the bus, they cannot.
 _VAGUE_ERRORS = ("Unknown", "GpuNotFound")

@@ -48,6 +48,7 @@ def test_an_empty_file_changes_nothing(tmp_path):
         (b"#" * 300_000, "larger than 256 KiB"),
         (b"ignored = []", "unknown field `ignored`"),
         (b'ignore = ["3b:00.0"]', "'3b:00.0', which is not a PCI address"),
+        (b'nvmlDirs = ["usr/lib"]', "matching regex '^/' - at `$.nvmlDirs[0]`"),
         (b'[xids]\n79 = "ignore"', "the actions are none, watch"),
         (b'[xids]\nxid79 = "none"', "Expected `int`"),
     ],

@@ -56,7 +56,7 @@ def test_they_are_read_at_once_on(host, kubelet, idle, change):
     assert {presence(found, GPU, name) for name in host.plugin_ids} == {Presence.PRESENT}
 
 
-def test_a_busy_card_does_not_wake_its_neighbour(host, kubelet):
+def test_a_busy_cards_idle_neighbour_is_not_opened(host, kubelet):
     host.set_gpus([make_gpu(0, **IDLE), make_gpu(1, **IDLE, processes=((9, 1),))])
     probes = Probes(host)
     before = probes.next().gpus
@@ -64,7 +64,15 @@ def test_a_busy_card_does_not_wake_its_neighbour(host, kubelet):
     assert (probes.next().gpus, host.nvml_calls()) == (before, ["init", B])
 
 
-def test_a_suspended_card_is_never_woken(host, kubelet):
+def test_nvml_is_not_started_while_every_card_is_suspended(host, kubelet):
+    """Starting it may wake them all, which the stand-in cannot show."""
+    for gpu in host.gpus:
+        host.write_sysfs(gpu.pci_address, {"power/runtime_status": "suspended"})
+    host.nvml_calls()
+    assert (Probes(host).verdicts(probes=2), host.nvml_calls()) == (["unknown suspended"] * 2, [])
+
+
+def test_a_suspended_card_is_not_opened(host, kubelet):
     def set_power(state):
         host.write_sysfs(host.gpus[0].pci_address, {"power/runtime_status": state})
 

@@ -16,11 +16,13 @@ NAME = "driver-files"
 _VERSION = "/proc/driver/nvidia/version"
 
 
-def read(files: HostFiles, bus: list[Gpu] | None, processes: Processes | None) -> NvidiaDriver:
+def read(
+    files: HostFiles, bus: list[Gpu] | None, processes: Processes | None, nvml_dirs: tuple[str, ...]
+) -> NvidiaDriver:
     loaded = files.exists(_VERSION)
     if not loaded and not any(gpu.vendor == NVIDIA for gpu in bus or ()):
         raise Unreadable("NoNvidiaGpu", "no NVIDIA GPU and no nvidia kernel module", ABSENT)
-    library = find_library(files.root)
+    library = find_library(files.root, nvml_dirs)
     switches = None if bus is None else pci.count_nvswitches(files.root)
     return NvidiaDriver(
         module_version=_module_version(files) if loaded else None,

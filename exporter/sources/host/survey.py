@@ -27,8 +27,9 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, paths: HostPaths) -> None:
+    def __init__(self, paths: HostPaths, nvml_dirs: tuple[str, ...] = ()) -> None:
         self._paths = paths
+        self._nvml_dirs = nvml_dirs
         self._files = HostFiles(paths.root)
         self._processes = processes.ProcessFinder(self._files)
         self._cdi = cdi.Cdi(self._files)
@@ -42,7 +43,9 @@ class Surveyor:
         cdi_folders = configured.value.cdi_folders if configured.value else CDI_FOLDERS
         kinds = take(cdi.NAME, lambda: self._cdi.read(cdi_folders))
         version = take(toolkit.NAME, lambda: toolkit.read(files))
-        driver = take(driver_files.NAME, lambda: driver_files.read(files, bus, seen))
+        driver = take(
+            driver_files.NAME, lambda: driver_files.read(files, bus, seen, self._nvml_dirs)
+        )
         spent = take(limits.NAME, lambda: self._limits.read(seen))
         if spent.value and spent.value.doubt:
             spent = spent.doubted(*spent.value.doubt)

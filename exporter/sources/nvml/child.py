@@ -59,7 +59,7 @@ class _Session:
 
     def read(self) -> Record:
         slots, every_gpu = self._request["slots"], self._request["every_gpu"]
-        # Taking a handle is what wakes a GPU, and an index does not say which one it will be.
+        # A handle wakes its GPU, if starting NVML has not, and an index does not say which one.
         places = range(nv.nvmlDeviceGetCount()) if every_gpu else slots
         devices = [self._device(place) for place in places]
         self._sampler.finish()

@@ -1,5 +1,6 @@
 """Where the host keeps libnvidia-ml."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from exporter.paths import resolve_in
@@ -15,10 +16,20 @@ _LIBRARY_DIRS = (
     "lib64",
     "usr/local/lib",
     "usr/local/nvidia/lib64",
+    # Talos up to 1.12
+    "usr/local/glibc/usr/lib",
+    "usr/local/glibc/lib",
+    "usr/local/glibc/lib64",
+    # Bottlerocket
+    "usr/lib/nvidia/tesla",
 )
 
 
-def find_library(root: Path) -> str | None:
+def find_library(root: Path, configured: Iterable[str]) -> str | None:
+    """The configured folders come first. One config serves many nodes, so a node may lack them."""
+    for folder in configured:
+        if (path := resolve_in(root, f"{folder}/{LIBRARY}")).is_file():
+            return str(path)
     for driver_root in _DRIVER_ROOTS:
         if not (base := resolve_in(root, driver_root)).is_dir():
             continue

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from exporter.child import Child, ChildFailed
+from exporter.config import Config
 from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import ABSENT, UNKNOWN, Gpu
 from exporter.sources import pci
@@ -19,6 +20,10 @@ from exporter.sources.reading import Unreadable
 NAME = "nvml"
 _REASONS = {"LibRmVersionMismatch": "VersionMismatch", "NoPermission": "PermissionDenied"}
 _SWITCH_PORTS_SECONDS = 600
+_NOT_FOUND = (
+    f"found no {LIBRARY}; add its folder on the node to nvmlDirs in the config file"
+    " (exporter.config.nvmlDirs in the chart)"
+)
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,11 @@ class Occasion:
 
 
 class Nvml:
-    def __init__(self, root: Path, deadline: float, idle_interval: float, activity: bool) -> None:
+    def __init__(self, root: Path, deadline: float, idle_interval: float, config: Config) -> None:
         self._root = root
         self._child = Child("exporter.sources.nvml", deadline)
         self._idle_interval = idle_interval
-        self._activity = activity
+        self._config = config
         self._last = DriverView(NvmlAnswer(), {})
         self._context: object = None
         self._wake_idle_at = 0.0
@@ -68,18 +73,18 @@ class Nvml:
             raise Unreadable("DriverNotLoaded", "the nvidia kernel module is not loaded", state)
         if why := occasion.maintenance or procfs.module_in_transit(self._root):
             raise Unreadable("Maintenance", f"NVML is left alone: {why}", state)
-        if (library := find_library(self._root)) is None:
-            raise Unreadable("LibraryNotFound", f"no {LIBRARY} under {self._root}", state)
+        if (library := find_library(self._root, self._config.nvml_dirs)) is None:
+            raise Unreadable("LibraryNotFound", f"{_NOT_FOUND}. Searched under {self._root}", state)
 
         known = procfs.addresses(self._root) or bound
         suspended = frozenset(a for a in known if pci.is_suspended(self._root, a))
         idle = self._idle(occasion, (known, bus, library)) - suspended
         resting = idle | suspended
-        if resting and known <= resting:
+        if resting and known <= resting:  # merely starting NVML may wake them
             return self._with_resting(replace(self._last.answer, devices=[]), {}, idle, suspended)
         answer = self._ask(library, sorted(known - resting), every_gpu=not resting)
         if answer.error == "LibraryNotLoadable" and library == LIBRARY:
-            raise Unreadable("LibraryNotFound", answer.message, state)
+            raise Unreadable("LibraryNotFound", f"{_NOT_FOUND}. {answer.message}", state)
         if answer.error:
             raise Unreadable(_REASONS.get(answer.error, answer.error), f"NVML: {answer.message}")
         return self._with_resting(answer, procfs.read(self._root, resting), idle, suspended)
@@ -98,7 +103,7 @@ class Nvml:
             "deadline": self._child.deadline,
             "slots": slots,
             "every_gpu": every_gpu,
-            "activity": self._activity,
+            "activity": self._config.activity,
             "switch_ports": time.monotonic() >= self._switch_ports_at,
         }
         try:
