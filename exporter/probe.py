@@ -13,7 +13,6 @@ from exporter.assemble.holdings import Holdings, locate
 from exporter.assemble.summary import summarise
 from exporter.cluster.lookout import ClusterView
 from exporter.config import Config
-from exporter.health.actions import Action
 from exporter.health.keeper import Keeper
 from exporter.health.records import Clearance, Log
 from exporter.health.state import StateFolder
@@ -21,6 +20,7 @@ from exporter.health.verdict import judge, with_fallen
 from exporter.health.xids import XidTable
 from exporter.observe import MAX_GPUS, Observation, Observer
 from exporter.paths import HostPaths
+from exporter.report.actions import Action
 from exporter.report.schema import Reason, Report
 from exporter.sources import pci
 from exporter.sources.card import Card

@@ -1,17 +1,18 @@
 """Which faults stand: how they begin, are confirmed, and end."""
 
 from exporter.health import symptoms
-from exporter.health.actions import Action, recovery
 from exporter.health.records import Clearance, Condition, Count, Log, Memory, Sighting, Slot
+from exporter.health.recovery import recovery
 from exporter.health.symptoms import READINGS_TO_END, RECOVERY_ACTION, RESET_REQUIRED
 from exporter.health.xids import MEMORY_XIDS, XidTable
+from exporter.report.actions import Action
 from exporter.report.schema import FAILED, LOST
+from exporter.report.xids import RECOVERY_XID
 from exporter.sources.card import Card
 from exporter.sources.nvidia_events import (
     FELL_OFF,
     INIT_FAILED,
     NAMED,
-    RECOVERY_XID,
     SXID,
     XID,
     Event,

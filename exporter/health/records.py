@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from exporter.health.actions import Action
+from exporter.report.actions import Action
 from exporter.sources.nvidia_events import Event
 
 

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from exporter.health.actions import Action, recovery
 from exporter.health.records import Slot, Trend
+from exporter.health.recovery import recovery
+from exporter.report.actions import Action
 from exporter.report.schema import LOST
 from exporter.sources.card import nvlink_states
 from exporter.sources.reading import Values

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from exporter.health.actions import Action
 from exporter.health.ledger import Ledger
 from exporter.health.records import Sighting, Slot
 from exporter.health.symptoms import ALARM_SECONDS
+from exporter.report.actions import Action
 from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import DEGRADED, FAILED, HEALTHY, LOST, UNKNOWN, Gpu, Reason
 from exporter.sources.card import Card
@@ -70,7 +70,7 @@ def _distinct(found: list[_Finding]) -> list[_Finding]:
 
 def _of_sighting(sighting: Sighting, card: Card, ledger: Ledger, now: float) -> Iterator[_Finding]:
     event = sighting.event
-    action, meaning, contained, _ = ledger.table.look_up(event)
+    action, meaning, contained, *_ = ledger.table.look_up(event)
     if action is Action.WATCH and not event.recovery and now > sighting.last + ALARM_SECONDS:
         action = Action.NONE
     code = f"{event.kind}-{event.number}" if event.kind in (XID, SXID) else event.kind

@@ -6,8 +6,9 @@ Every pattern is anchored at the start, because a workload chooses the process n
 import re
 from typing import NamedTuple
 
+from exporter.report.xids import RECOVERY_XID
+
 XID, SXID, FELL_OFF, INIT_FAILED, NAMED = "xid", "sxid", "fell-off", "init-failed", "named"
-RECOVERY_XID = 154
 
 _ADDRESS = r"(?P<domain>[0-9a-f]{4,8}):(?P<slot>[0-9a-f]{2}:[0-9a-f]{2})(?:\.(?P<function>[0-7]))?"
 _PATTERNS = {

@@ -2,10 +2,11 @@
 
 import re
 
+from exporter.report.xids import OFF_THE_BUS, XIDS
+
 _XID = re.compile(r"Xid(?:[= -]| ?\([^)]{0,40}\): )?(\d{1,4})(?!\d)", re.IGNORECASE)
-LOST_XID = 79
-# Xids that an application causes, or that ask for no more than its restart.
-HARMLESS_XIDS = frozenset({8, 13, 31, 32, 43, 45, 63, 68, 69, 92, 94})
+LOST_XID = OFF_THE_BUS
+HARMLESS_XIDS = frozenset(number for number, xid in XIDS.items() if xid.is_harmless)
 
 
 def xids_in(*texts: str) -> set[int]:

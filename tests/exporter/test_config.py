@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from exporter import config
 from exporter.cli import main
-from exporter.health.actions import Action
 from exporter.health.symptoms import NVML_ERRORS, RISING
-from exporter.health.xids import XIDS
+from exporter.report.actions import Action
+from exporter.report.xids import XIDS
 from tests.exporter.probing import verdicts
 from tests.exporter.running import report
 
@@ -27,8 +27,13 @@ def test_the_manuals_example_works(host, tmp_path):
 
 def test_the_manual_has_the_codes_table():
     manual = MANUAL.read_text()
-    rows = re.findall(r"(?m)^\| `(\w+)` \| [^|]+ \| ([\d, ]+) \|$", manual)
-    listed = {int(number): action for action, numbers in rows for number in numbers.split(",")}
+    rows = re.findall(r"(?m)^\| `(\w+)` \| [^|]+ \| ([-\d, ]+) \|$", manual)
+    listed = {
+        number: action
+        for action, spans in rows
+        for first, last in re.findall(r"(\d+)(?:-(\d+))?", spans)
+        for number in range(int(first), int(last or first) + 1)
+    }
     assert listed == {n: x.action for n, x in XIDS.items() if x.action is not Action.UNKNOWN}
     assert all(f"`{code}`" in manual for code in (*RISING, *(c for c, *_ in NVML_ERRORS.values())))
 

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exporter.health.xids import XIDS
 from exporter.report.device_ids import Presence, presence
 from exporter.sources import kmsg
 from exporter.sources.nvidia_events import Event, parse
@@ -78,8 +77,19 @@ def test_a_process_name_changes_nothing(name):
     assert parse(line) == Event("xid", SLOT, 31)
 
 
-def test_the_remediator_agrees_on_what_is_harmless():
-    assert {XIDS[number].action.needs for number in HARMLESS_XIDS} == {"nothing"}
+def test_what_needs_nothing_in_nvidias_catalog_needs_nothing_in_both_programs(host, probes):
+    numbers = {11, 25, *range(37, 42), 44, 60, 66, 67, 70, 71, 72, 75, 76, 77, 80, *range(82, 87)}
+    numbers |= {88, 89, 93, *range(96, 108), 121, *range(126, 136), 137, 139, 141, 152, 153, 160}
+    assert numbers <= HARMLESS_XIDS
+    for number in HARMLESS_XIDS:
+        host.log_xid(A, number)
+        gpu = probes.at_once().gpus[0]
+        needs = {reason.code: reason.needs for reason in gpu.reasons}
+        assert (gpu.health, needs[f"xid-{number}"]) == ("healthy", "nothing")
+
+
+def test_a_bare_number_that_may_stand_for_a_fault_is_not_harmless():
+    assert HARMLESS_XIDS.isdisjoint({48, 54, 74, *range(144, 151), 154, 155, 157, 161, 171, 172})
 
 
 def test_an_applications_fault_leaves_the_gpu_healthy(host, probes):
@@ -99,6 +109,9 @@ def test_an_applications_fault_leaves_the_gpu_healthy(host, probes):
         (74, "NVLink: fatal error detected on link 6", ("degraded", "reset", True)),
         (149, "NETIR_LINK_EVT Fatal XC0 i0 Link 08", ("degraded", "nothing", None)),
         (145, "RLW_REMAP Nonfatal XC0 i0 Link 02", ("healthy", "nothing", None)),
+        (155, "", ("failed", "reset", None)),
+        (54, "", ("failed", "service", None)),
+        (157, "", ("degraded", "nothing", None)),
         (199, "", ("healthy", None, None)),
     ],
 )
