@@ -1,9 +1,13 @@
 """The config file: what it accepts, and what it says about a mistake."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from remediator.cli import remediator
 from remediator.cli.config import load_policy
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import BarePods, HandOff, Limits, Policy, Rule
@@ -74,7 +78,9 @@ def test_words_that_yaml_would_take_for_something_else(load, off, false):
         ("limits: {cordonedNodes: true}", 'not "true"'),
         ("limits: {cordonedNodes: 010}", 'not "010"'),
         ("limits: {cordonedNodes: }", "not empty"),
-        ("limits: {cordonedShare: 20%}", 'a plain number (above 0, at most 1), not "20%"'),
+        ("limits: {cordonedShare: 20%}", 'a plain number (at least 1e-06, at most 1), not "20%"'),
+        ("limits: {cordonedShare: 1e-320}", "limits.cordonedShare must be a plain number (at"),
+        ("breaker: {share: 1e-320}", "breaker.share must be a plain number (at least 1e-06"),
         ("limits: {cordonedShare: nan}", 'not "nan"'),
         ("timing: {retrySeconds: 5m}", "timing.retrySeconds must be a plain number"),
         ("limits: [a]", "limits must be a mapping (`key: value`), not a list"),
@@ -112,6 +118,33 @@ def test_a_mistake_names_its_place_and_its_fix(load, text, message):
         load(text)
 
     assert message in str(caught.value)
+
+
+def numbers(section, place=()):
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from numbers(value, (*place, key))
+        elif type(value) in (int, float):
+            yield (*place, key)
+
+
+@pytest.mark.parametrize("place", list(numbers(msgspec.to_builtins(Policy()))), ids=".".join)
+def test_an_extreme_number_works_or_is_refused_by_name(tmp_path, place):
+    examples = Path(__file__).parents[2] / "examples"
+    config = tmp_path / "config.yaml"
+    command = ["run", "--config", str(config)]
+    command += ["--snapshot", str(examples / "before"), "--snapshot", str(examples / "after")]
+    for number in ("5e-324", "1e-6", "-0.0", "1e308", "1e999", "9" * 400, "nan", ".inf", "-inf"):
+        config.write_text("".join(f"{{{key}: " for key in place) + number + "}" * len(place))
+
+        result = CliRunner().invoke(remediator, command)
+
+        if result.exception:
+            assert isinstance(result.exception, UserFacingError), number
+            assert f"{'.'.join(place)} must be a" in str(result.exception)
+        else:
+            assert number not in ("nan", ".inf", "-inf", "1e999")
+            assert "plugin-stale-inventory" in result.stdout
 
 
 def test_a_missing_file(tmp_path):
