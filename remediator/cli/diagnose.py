@@ -12,14 +12,22 @@ from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
 from remediator.diagnose.case import cases_without_history
-from remediator.diagnose.checks import all_lookups, diagnose_cluster, diagnose_node
+from remediator.diagnose.checks import Diagnosis, all_lookups, diagnose_cluster, diagnose_node
 from remediator.diagnose.fleet import Fleet
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Severity
+from remediator.model.policy import Policy
+from remediator.model.view import Kind, View
 
 
 @click.command()
-@click.option("--snapshot", metavar="PATH", help="Read saved objects, not a cluster.")
+@click.option(
+    "--snapshot",
+    "snapshots",
+    multiple=True,
+    metavar="PATH",
+    help="Read saved objects, not a cluster. Give several, oldest first, to see what changed.",
+)
 @click.option("--node", metavar="NAME", help="Look at this node only.")
 @config_option
 @output_option
@@ -28,7 +36,7 @@ from remediator.model.finding import Severity
 @click.pass_context
 def diagnose(
     ctx: click.Context,
-    snapshot: str | None,
+    snapshots: tuple[str, ...],
     node: str | None,
     config: Path | None,
     output: str,
@@ -41,20 +49,47 @@ def diagnose(
     Exits 0 if nothing is above info, 1 if something is, and 2 if it could not look.
     """
     policy = load_policy(config)
-    client = None
-    if snapshot:
-        view, now, _ = read_snapshot(snapshot)
+    if len(snapshots) > 1:
+        diagnosis = _with_history(snapshots, node, policy)
+    elif snapshots:
+        view, now, _ = read_snapshot(snapshots[0])
+        diagnosis = _without_history(Fleet(view, policy, now), node, None)
     else:
         client = Client(kubeconfig, context)
         view = read_cluster(client, namespace)
-        now = client.now()
-    if node and node not in view.nodes:
-        raise UserFacingError(f"there is no node {node}")
-    fleet = Fleet(view, policy, now)
+        diagnosis = _without_history(Fleet(view, policy, client.now()), node, client)
+    show(output, diagnosis, None)
+    ctx.exit(int(any(finding.severity is not Severity.INFO for finding in diagnosis.findings)))
+
+
+def _without_history(fleet: Fleet, node: str | None, client: Client | None) -> Diagnosis:
+    _check_node(fleet.view, node)
     cases = [case for case in cases_without_history(fleet) if node in (None, case.node.name)]
     with progress(lambda: "Diagnosing"):
         if client:
-            fetch_all(client, view, lambda: all_lookups(fleet, cases))
-        diagnosis = diagnose_cluster(fleet, [diagnose_node(case) for case in cases])
-    show(output, diagnosis, None)
-    ctx.exit(int(any(finding.severity is not Severity.INFO for finding in diagnosis.findings)))
+            fetch_all(client, fleet.view, lambda: all_lookups(fleet, cases))
+        return diagnose_cluster(fleet, [diagnose_node(case) for case in cases])
+
+
+def _with_history(paths: tuple[str, ...], node: str | None, policy: Policy) -> Diagnosis:
+    from remediator.cli.replay import replay  # one snapshot needs none of its imports
+
+    snapshots = [read_snapshot(path) for path in paths]
+    last = snapshots[-1].view
+    for path, earlier in zip(paths, snapshots, strict=True):
+        for kind in (Kind.NODE, Kind.POD):
+            if kind in last.unread and kind not in earlier.view.unread:
+                raise UserFacingError(
+                    f"{paths[-1]} has no {kind}s, and {path} would count only as its history:"
+                    " put the parts of one snapshot in one folder, and give that"
+                )
+    _check_node(last, node)
+    with progress(lambda: "Diagnosing"):
+        whole = replay(snapshots, None, policy).diagnosis
+    chosen = [each for each in whole.nodes if each.case.node.name == node]
+    return diagnose_cluster(chosen[0].case.fleet, chosen) if chosen else whole
+
+
+def _check_node(view: View, node: str | None) -> None:
+    if node and node not in view.nodes:
+        raise UserFacingError(f"there is no node {node}")
