@@ -1,6 +1,7 @@
 """The `remediator` command. Subcommands load on use, so that `--help` stays quick."""
 
 import importlib
+import io
 import sys
 
 import click
@@ -52,6 +53,8 @@ def remediator(ctx: click.Context, /, **cluster: str | None) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a character
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         remediator()
     except UserFacingError as error:

@@ -1,7 +1,9 @@
 """No character in JSON output can drive a terminal or hide, and the text is still the same."""
 
 import json
+import subprocess
 import sys
+from pathlib import Path
 
 from remediator.cli.terminal import print_json
 from tests.unit import builders as make
@@ -30,3 +32,13 @@ def test_text_from_the_cluster_in_a_diagnosis():
 
         assert is_plain(result.output)
         assert {finding["node"] for finding in result.findings} == {name}
+
+
+def test_a_table_in_a_locale_that_lacks_a_character(tmp_path):
+    path = make.Snapshot([make.node("gpu-\u00e9", allocatable=0)]).write(tmp_path / "snapshot")
+    command = [Path(sys.executable).with_name("remediator"), "diagnose", "--snapshot", path]
+
+    done = subprocess.run(command, env={"PYTHONIOENCODING": "ascii"}, capture_output=True)
+
+    assert done.stderr == b""
+    assert b"Node gpu-\\xe9" in done.stdout

@@ -6,6 +6,7 @@ import io
 import json
 import sys
 import tarfile
+import zipfile
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -45,6 +46,14 @@ def archive(files, mode="w:gz"):
             entry = tarfile.TarInfo(name)
             entry.size = len(text.encode())
             tar.addfile(entry, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", method) as folder:
+        for name, text in files.items():
+            folder.writestr(name, text)
     return packed.getvalue()
 
 
@@ -99,6 +108,7 @@ ENCODINGS = {
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16le"),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "zip": lambda text: zipped({"dump.txt": text, "__MACOSX/._dump.txt": "\0\5"}),
 }
 
 
@@ -106,6 +116,60 @@ ENCODINGS = {
 @pytest.mark.parametrize("form", TEXTS)
 def test_every_form_gives_the_same_snapshot(load, form, encoding):
     assert load(ENCODINGS[encoding](TEXTS[form])) == load(OBJECTS)
+
+
+PROMPTS = {
+    "sh": "$ ",
+    "root": "# ",
+    "debian": "ana@ops-1:~/tickets$ ",
+    "red-hat": "[root@master ~]# ",
+    "login-shell": "-bash-4.2$ ",
+    "macos": "(base) ana@MacBook-Pro ~ % ",
+    "oh-my-zsh": "\u279c  infra git:(main) \u2717 ",
+    "powerline": " ana@ops \ue0b0 ~/infra \ue0b0 ",
+    "starship": "\ninfra on main [!?] via \u2638 prod (ml) took 2s\n\u276f ",
+    "kube-ps1": "[12:01:33] (\u2388|prod:ml) ~ ",
+    "coloured": "\x1b[01;32mana@ops\x1b[00m:\x1b[01;34m~\x1b[00m$ ",
+    "git-bash": "\nana@PC MINGW64 /c/Users/ana\n$ ",
+    "powershell": "PS C:\\Users\\Ana> ",
+    "cmd": "\nC:\\Users\\Ana>",
+}
+
+
+@pytest.mark.parametrize("prompt", PROMPTS.values(), ids=PROMPTS)
+def test_a_shells_prompt_above_or_below_is_passed_over(load, prompt):
+    expected = load(OBJECTS)
+    command = f"{prompt}k get nodes,pods -A \\\n    -o $FORM\n"
+
+    for text in TEXTS.values():
+        for copied in (command + text, text + prompt, command + text + prompt + "\n"):
+            assert load(copied) == load(ENCODINGS["powershell"](copied)) == expected
+
+
+@pytest.mark.parametrize("dump", [as_json, yaml.dump])
+@pytest.mark.parametrize("prompt", PROMPTS.values(), ids=PROMPTS)
+def test_a_session_of_several_commands(load, prompt, dump):
+    session = f"{prompt}kubectl get nodes\nNAME    STATUS\ngpu-1   Ready\n"
+    for each in OBJECTS:
+        session += f"{prompt}kubectl get {each['kind']}\nWarning: it is deprecated\n{dump(each)}"
+    session += framed(PLUGIN, f"{prompt}ls\n") + prompt
+
+    view = load(session).view
+
+    assert view.logs == {PLUGIN: f"{prompt}ls\n"}
+    assert view == load(as_json(*OBJECTS) + framed(PLUGIN, f"{prompt}ls\n")).view
+
+
+def test_a_comment_is_no_prompt(load):
+    text = "kind: Node\nmetadata:\n  name: a\n  labels:\n# by hand\n    Team: ml\n"
+
+    assert load(text).view.nodes["a"].metadata.labels == {"Team": "ml"}
+
+
+def test_a_prompt_inside_an_object_is_kept(load):
+    text = "kind: Node\nmetadata:\n  name: a\n  annotations:\n    note: |\n      $ reboot\n"
+
+    assert load(text).view.nodes["a"].metadata.annotations == {"note": "$ reboot\n"}
 
 
 FOLDER = {
@@ -142,7 +206,32 @@ def test_an_archive_is_its_folder_and_is_not_extracted(load, tmp_path, mode, top
     assert loaded == load_snapshot(write_folder(tmp_path / "dump", FOLDER))
 
 
-@pytest.mark.parametrize("data", [TEXTS["yaml-documents"].encode(), archive(FOLDER)], ids=len)
+ZIPS = {
+    "stored": zipped(FOLDER, zipfile.ZIP_STORED),
+    "powershell": zipped(
+        {"dump\\empty.json\\": ""}
+        | {
+            f"dump/{name}".replace("/", "\\"): text.encode("utf-16")
+            for name, text in FOLDER.items()
+        }
+    ),
+    "finder": zipped(
+        {"dump/": "", "dump/.DS_Store": "\0", "__MACOSX/dump/._nodes.json": "\0\5"}
+        | {f"dump/{name}": text for name, text in FOLDER.items()}
+    ),
+}
+
+
+@pytest.mark.parametrize("maker", ZIPS)
+def test_a_zip_is_its_folder(load, tmp_path, maker):
+    assert load(ZIPS[maker]) == load_snapshot(write_folder(tmp_path / "dump", FOLDER))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [TEXTS["yaml-documents"].encode(), archive(FOLDER), zipped(FOLDER)],
+    ids=["yaml", "tar", "zip"],
+)
 def test_standard_input(load, monkeypatch, data):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
 
@@ -287,6 +376,23 @@ def test_events_of_the_newer_api(load):
 
     assert load([TRAINER, newer]) == load([TRAINER, core])
     assert load([TRAINER, about_node]).view.events == {}
+
+
+@pytest.mark.parametrize("about", [make.daemon_pod(), make.daemon_set()], ids=["pod", "daemon-set"])
+def test_an_event_counts_only_in_the_namespace_of_its_subject(load, about):
+    real, forged = make.event(about, "Failed", "real"), make.event(about, "Failed", "forged")
+    forged["metadata"]["namespace"] = "tenant"
+
+    (events,) = load([make.node(), about, real, forged]).view.events.values()
+
+    assert [event.message for event in events] == ["real"]
+
+
+def test_an_event_sets_the_clock_only_where_no_heartbeat_does(load):
+    later = make.event(TRAINER, "Pulled", "done", age=-make.HOUR)
+
+    assert load([*OBJECTS, later]).now == make.NOW
+    assert load([TRAINER, later]).now == make.NOW + timedelta(hours=1)
 
 
 def test_now_is_neither_a_deadline_nor_in_the_future(load):

@@ -1,8 +1,14 @@
 """What cannot be read is refused in one line that names the cause."""
 
 import gzip
+import io
 import json
+import subprocess
+import sys
 import tarfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import yaml
@@ -12,9 +18,20 @@ from hypothesis import strategies as st
 from remediator.cluster.snapshot import limits, load_snapshot
 from remediator.model.errors import UserFacingError
 from tests.unit import builders as make
-from tests.unit.test_snapshot_forms import FOLDER, TEXTS, archive, as_json, write_folder
+from tests.unit.test_snapshot_forms import FOLDER, TEXTS, archive, as_json, write_folder, zipped
 
 NODE = as_json(make.node())
+
+
+def zip_stating(**claims):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as folder:
+        folder.writestr("nodes.json", NODE)
+        for name, value in claims.items():
+            setattr(folder.getinfo("nodes.json"), name, value)
+    return packed.getvalue()
+
+
 CAPTURE = {"apiVersion": "snapshot.gpuwarden.io/v1", "kind": "Capture", "capturedAt": make.ago(0)}
 LAUGHS = "a0: &a0 [lol]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 12)
@@ -35,7 +52,23 @@ REFUSED = {
     "bad-items": ('{"kind": "PodList", "items": "none"}', "not a valid PodList"),
     "cut-dump": (NODE + "==== START logs for container c of pod a/b ====\nx", "cut off .* a/b"),
     "binary": (b"\x7fELF\2\1\1" + bytes(100), "not text"),
-    "zip": (b"PK\3\4" + bytes(100), "zip archive: unpack it"),
+    "xz": (b"\xfd7zXZ" + bytes(100), "xz archive: unpack it"),
+    "cut-zip": (zipped(FOLDER)[:-30], "damaged or cut off"),
+    "empty-zip": (zipped({}), "no Nodes and no Pods"),
+    "changed-zip": (zipped(FOLDER, zipfile.ZIP_STORED).replace(b"gpu-1", b"gpu-2"), "damaged"),
+    "bzip2-zip": (zipped(FOLDER, zipfile.ZIP_BZIP2), "not packed with Deflate: unpack it"),
+    "locked-zip": (zip_stating(flag_bits=1), "nodes.json needs a password"),
+    "zip-bomb": (zip_stating(file_size=2**28), "expands more than the limit of 400 times"),
+    "huge-zip": (zip_stating(file_size=2**33), "larger than the limit of 4,096 MiB"),
+    "lying-zip": (zip_stating(file_size=10), "damaged"),
+    "prompt-and-table": ("$ kubectl get no\nNAME    STATUS\ngpu-1   Ready\n$ ", "a table"),
+    "prompt-and-describe": ("$ k describe no\nName:   a\nRoles:   <none>\n", "kubectl describe"),
+    "prompt-and-cut-json": (f"$ kubectl get no\n{NODE[:-30]}\n$ ", "cut off|not valid JSON"),
+    "prompt-and-bad-json": ('$ cat a\n{\n"kind": "Node",\n}\n$ ', "line 4: not valid JSON"),
+    "lost-beginning": ("$ cat a\n" + TEXTS["json-list"][200:], "not valid"),
+    "damage-between": (f"{NODE}garbage\n{NODE}", "not valid JSON"),
+    "early-capture": (as_json(CAPTURE | {"capturedAt": "0001-01-01T00:00:00+01:00"}), "of range"),
+    "late-capture": (as_json(CAPTURE | {"capturedAt": "9999-12-31T23:59:59Z"}), "out of range"),
     "cut-archive": (archive(FOLDER)[:-20], "damaged or cut off"),
     "wrong-checksum": (archive(FOLDER)[:-8] + bytes(8), "damaged or cut off"),
     "deep-json": ("[" * 100_000, "nested deeper than the limit"),
@@ -84,21 +117,69 @@ def test_a_broken_file_of_ours_in_a_folder_is_named(tmp_path, name, text):
 
 
 def test_size_is_refused_before_anything_is_read(tmp_path):
-    with (tmp_path / "huge.json").open("wb") as sparse:
-        sparse.truncate(limits.TOTAL_BYTES + 1)
     claim = tarfile.TarInfo("core")
     claim.size = limits.TOTAL_BYTES + 1
     (tmp_path / "huge.tgz").write_bytes(gzip.compress(claim.tobuf()))
 
-    for path in (tmp_path / "huge.json", tmp_path / "huge.tgz", tmp_path):
-        refusal(path).match("larger than the limit of 4,096 MiB")
+    refusal(tmp_path / "huge.tgz").match("larger than the limit of 4,096 MiB")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("$0 diagnose --snapshot a/big.json", "big.json: larger than the limit of 2,048 MiB"),
+        ("$0 run --snapshot a", "a: big.json: larger than the limit of 2,048 MiB"),
+        ("$0 diagnose --snapshot - < a/big.json", "standard input: larger than the limit"),
+        ("cat a/big.json | $0 diagnose --snapshot -", "standard input: too large for the memory"),
+        ("$0 diagnose --snapshot a --config a/big.json", "larger than the limit of 1 MiB"),
+        ("cat a/big.json | $0 run --snapshot a --config /dev/stdin", "the limit of 1 MiB"),
+    ],
+)
+def test_3_gib_are_refused_in_one_line_with_little_memory(tmp_path, command, message):
+    (tmp_path / "a").mkdir()
+    with (tmp_path / "a/big.json").open("wb") as sparse:
+        sparse.truncate(3 * 2**30)
+    program = Path(sys.executable).with_name("remediator")
+
+    done = subprocess.run(
+        ["sh", "-c", f"ulimit -v 700000; {command}", program],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+
+    assert (done.returncode, done.stderr.count("Traceback")) == (2, 0)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "data",
+    [gzip.compress(b" " * 9000), archive({"a.json": " " * 9000}), zipped({"a.json": " " * 9000})],
+    ids=["gzip", "tar", "zip"],
+)
+def test_the_limit_for_one_file_holds_when_it_is_packed(tmp_path, monkeypatch, data):
+    monkeypatch.setattr(limits, "FILE_BYTES", 8000)
+    (tmp_path / "input").write_bytes(data)
+
+    refusal(tmp_path / "input").match("for one file")
+
+
+def test_no_damaged_byte_of_a_zip_gives_another_node_or_a_traceback(tmp_path):
+    whole, path = zipped({"\u00e9/nodes.json": NODE}), tmp_path / "input"
+    for at in range(len(whole)):
+        for byte in (b"\0", b"\x41", b"\xff"):
+            path.write_bytes(whole[:at] + byte + whole[at + 1 :])
+            with suppress(UserFacingError):
+                assert list(load_snapshot(str(path)).view.nodes) == [make.NODE]
 
 
 def test_too_many_files(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FILES", 5)
     (tmp_path / "many.tgz").write_bytes(archive(FOLDER))
+    (tmp_path / "many.zip").write_bytes(zipped(FOLDER))
 
     refusal(tmp_path / "many.tgz").match("more files than the limit of 5")
+    refusal(tmp_path / "many.zip").match("more files than the limit of 5")
     refusal(write_folder(tmp_path / "many", FOLDER)).match("more files than the limit of 5")
 
 

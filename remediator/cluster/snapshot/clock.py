@@ -1,6 +1,6 @@
 """When a snapshot was taken, if it does not say."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from remediator.cluster.snapshot.kinds import Item
@@ -8,10 +8,19 @@ from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Event, ManagedMetadata, Node, Pod, Workload
 
 
-def newest_past_moment(items: Iterable[Item]) -> datetime:
+def newest_past_moment(items: Sequence[Item]) -> datetime:
+    if any(map(_has_heartbeat, items)):
+        # A tenant can put any time in an Event, and would make every report look stale.
+        items = [item for item in items if not isinstance(item, Event)]
     today = datetime.now(UTC)
     past = (moment for item in items for moment in _moments(item) if moment and moment <= today)
     return max(past, default=today).astimezone(UTC)
+
+
+def _has_heartbeat(item: Item) -> bool:
+    if isinstance(item, Node):
+        return any(condition.last_heartbeat_time for condition in item.status.conditions)
+    return isinstance(item, GpuNode) and item.status.observed_at is not None
 
 
 def _moments(item: Item) -> Iterator[datetime | None]:

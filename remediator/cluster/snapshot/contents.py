@@ -12,6 +12,7 @@ from remediator.cluster.snapshot.dump_logs import Log
 from remediator.cluster.snapshot.kinds import EVENTS_GROUP, FORMS, Item, group_of, kind_of
 from remediator.cluster.snapshot.limits import Unusable
 from remediator.cluster.snapshot.record import Record
+from remediator.cluster.snapshot.time_range import check_times
 from remediator.model.objects import Event
 from remediator.model.text import excerpt, printable
 from remediator.model.view import CONTROL_CONFIG_MAP, Kind
@@ -77,6 +78,7 @@ class Contents:
         held = self.objects.setdefault(kind, {})
         try:
             item = _decode_item(kind, raw, api_version)
+            check_times(item)
         except msgspec.ValidationError as error:
             key = _key_of(raw) or place
             if _is_kept(kind, key):
@@ -91,6 +93,7 @@ class Contents:
             raise Unusable(f"a newer gpu-warden wrote this ({api_version}): upgrade to read it")
         try:
             found = decode(raw, Record)
+            check_times(found)
         except msgspec.ValidationError as error:
             raise Unusable(f"the record of the capture is damaged: {error}") from None
         if self.record not in (None, found):

@@ -1,33 +1,44 @@
 """Cut text into JSON documents, which are not decoded yet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import msgspec
 
 from remediator.cluster.snapshot.limits import Unusable
+from remediator.cluster.snapshot.prompts import without_last_prompt, without_prompts
 
 GET_COMMAND = "kubectl get nodes,pods,daemonsets,events -A -o json > snapshot.json"
 
 _JSON = re.compile(rb"\s*[{\[]")
+_YAML_OBJECT = re.compile(rb"\s*apiVersion:")
 _DESCRIBED = re.compile(rb"^Name: {2,}\S+\s+(?:Namespace|Roles|Selector|Labels|Priority): ", re.M)
 _TABLE = re.compile(rb"^(?:NAMESPACE {2,})?(?:NAME|LAST SEEN) {2,}[A-Z]{3,}", re.M)
 _HEAD_BYTES = 4096
 _raw_documents = msgspec.json.Decoder(msgspec.Raw)
 
 
-def documents(data: bytes) -> Iterator[msgspec.Raw]:
-    if not data or data.isspace():
-        return
+def documents(data: bytes) -> Iterable[msgspec.Raw]:
     if _JSON.match(data):
-        yield from _json_documents(data)
-        return
+        with suppress(Unusable):  # most files need no search for prompts
+            return _json_documents(data)
     head = data[:_HEAD_BYTES]
+    if b"\0" in head:
+        raise Unusable("not text: it has NUL bytes")
+    data = without_prompts(data)
+    if _JSON.match(data):
+        return _json_documents(without_last_prompt(data))
+    if not _YAML_OBJECT.match(data):
+        _refuse_text_for_people(head)
+    return _yaml_documents(data) if data and not data.isspace() else ()
+
+
+def _refuse_text_for_people(head: bytes) -> None:
     if _DESCRIBED.search(head):
         raise Unusable(f"this is the text of `kubectl describe`; save objects: {GET_COMMAND}")
     if _TABLE.search(head):
         raise Unusable(f"this is a table from `kubectl get`; save objects: {GET_COMMAND}")
-    yield from _yaml_documents(data)
 
 
 def _json_documents(data: bytes) -> list[msgspec.Raw]:

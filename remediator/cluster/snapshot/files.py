@@ -4,8 +4,10 @@ import gzip
 import io
 import json
 import os
+import stat
 import sys
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath, PurePosixPath
@@ -17,8 +19,11 @@ from remediator.cluster.snapshot.limits import MIB, OverLimit, Unusable
 LOG_NAME = "logs.txt"
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _GZIP = b"\x1f\x8b"
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")  # the second is an empty one
+# Python unpacks the other methods with no bound on their size, or not at all.
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_ZIP_ENCRYPTED = 0x1
 _OTHER_ARCHIVES = {
-    b"PK\x03\x04": "zip",
     b"\xfd7zXZ": "xz",
     b"BZh": "bzip2",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -38,7 +43,7 @@ def as_utf8(data: bytes) -> bytes:
 def read_files(path: str) -> Iterator[File]:
     budget = _Budget()
     if path == "-":
-        yield from _unpack(_read(sys.stdin.buffer, budget))
+        yield from _unpack(_read_file(sys.stdin.buffer, budget))
     elif Path(path).is_dir():
         yield from _walk(Path(path), budget)
     else:
@@ -59,6 +64,17 @@ class _Budget:
             raise OverLimit(f"more files than the limit of {limits.FILES:,}")
 
 
+def _check_file_size(size: int, member: PurePath | None = None) -> None:
+    if size > limits.FILE_BYTES:
+        problem = f"larger than the limit of {limits.FILE_BYTES // MIB:,} MiB for one file"
+        raise OverLimit(f"{member}: {problem}" if member else problem)
+
+
+def _check_expansion(size: int, packed: int) -> None:
+    if size > max(limits.EXPANSION_FREE_BYTES, limits.EXPANSION_RATIO * packed):
+        raise OverLimit(f"expands more than the limit of {limits.EXPANSION_RATIO} times")
+
+
 class _Inflated(io.RawIOBase):
     """A gzip stream that stops as soon as it has grown beyond belief."""
 
@@ -71,9 +87,7 @@ class _Inflated(io.RawIOBase):
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         size = self._stream.readinto(buffer[:MIB])
-        believable = max(limits.EXPANSION_FREE_BYTES, limits.EXPANSION_RATIO * self._packed.tell())
-        if self._stream.tell() > believable:
-            raise OverLimit(f"expands more than the limit of {limits.EXPANSION_RATIO} times")
+        _check_expansion(self._stream.tell(), self._packed.tell())
         _Budget().spend(self._stream.tell())
         return size
 
@@ -81,23 +95,43 @@ class _Inflated(io.RawIOBase):
 def _read(stream: IO[bytes], budget: _Budget) -> bytes:
     whole = io.BytesIO()
     while chunk := stream.read(MIB):
+        _check_file_size(whole.tell() + len(chunk))
         budget.spend(len(chunk))
         whole.write(chunk)
     return whole.getvalue()
 
 
-def _read_path(path: Path, budget: _Budget) -> bytes:
-    if path.is_file():
-        budget.spend(path.stat().st_size)
-        return path.read_bytes()
-    with path.open("rb") as pipe:
-        return _read(pipe, budget)
+def _read_file(file: IO[bytes], budget: _Budget, member: PurePath | None = None) -> bytes:
+    """One that is too large is refused unread, unless it is a pipe and cannot say so."""
+    size = _size_left(file)
+    if not size:
+        return _read(file, budget)
+    _check_file_size(size, member)
+    budget.spend(size)
+    return file.read(size)
+
+
+def _size_left(file: IO[bytes]) -> int:
+    if not file.seekable():
+        return 0
+    start, end = file.tell(), file.seek(0, os.SEEK_END)
+    file.seek(start)
+    return end - start
+
+
+def _read_path(path: Path, budget: _Budget, member: PurePath | None = None) -> bytes:
+    with path.open("rb") as file:
+        return _read_file(file, budget, member)
+
+
+def _is_hidden(member: PurePath) -> bool:
+    """As is the `._nodes.json` that macOS puts in archives."""
+    return any(part.startswith(".") and part != ".." for part in member.parts)
 
 
 def _is_wanted(member: PurePath) -> bool:
-    # Hidden files include the `._nodes.json` that macOS puts in archives.
-    hidden = any(part.startswith(".") and part != ".." for part in member.parts)
-    return not hidden and (member.suffix.lower() in _SUFFIXES or member.name == LOG_NAME)
+    named = member.suffix.lower() in _SUFFIXES or member.name == LOG_NAME
+    return named and not _is_hidden(member)
 
 
 def _walk(root: Path, budget: _Budget) -> Iterator[File]:
@@ -111,7 +145,7 @@ def _walk(root: Path, budget: _Budget) -> Iterator[File]:
             path = Path(folder, name)
             member = path.relative_to(root)
             if _is_wanted(member) and path.is_file():
-                yield File(member, as_utf8(_read_path(path, budget)))
+                yield File(member, as_utf8(_read_path(path, budget, member)))
 
 
 def _unpack(data: bytes) -> Iterator[File]:
@@ -126,12 +160,14 @@ def _unpack(data: bytes) -> Iterator[File]:
                 _read(stream, _Budget())  # gzip's checksum comes last
             else:
                 yield File(None, as_utf8(_read(stream, _Budget())))
+        elif data.startswith(_ZIP):
+            yield from _zip_members(data)
         elif _is_tar(data):
             yield from _members(io.BytesIO(data))
         else:
             data = as_utf8(data)
             yield File(None, data)
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise Unusable(f"the archive is damaged or cut off: {error}") from None
 
 
@@ -148,4 +184,42 @@ def _members(stream: IO[bytes]) -> Iterator[File]:
             if entry.issparse():
                 raise Unusable(f"{member} is a sparse file: unpack it, and give the folder")
             if entry.isfile() and _is_wanted(member) and (content := archive.extractfile(entry)):
+                _check_file_size(entry.size, member)
                 yield File(member, as_utf8(_read(content, _Budget())))
+
+
+def _zip_members(data: bytes) -> Iterator[File]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            entries = archive.infolist()
+            # An entry never gives more than the size that it states.
+            size = sum(entry.file_size for entry in entries)
+            _Budget().spend(size, len(entries))
+            _check_expansion(size, len(data))
+            files = list(_zipped_files(entries))
+            for member, entry in files:
+                if _is_wanted(member):
+                    yield File(member, _unzipped(archive, member, entry))
+                elif len(files) == 1:  # zipped by itself, as one would gzip it
+                    yield File(None, _unzipped(archive, member, entry))
+    except (ValueError, OverflowError, NotImplementedError) as error:  # from a damaged header
+        raise zipfile.BadZipFile(error) from None
+
+
+def _zipped_files(entries: list[zipfile.ZipInfo]) -> Iterator[tuple[PurePath, zipfile.ZipInfo]]:
+    for entry in entries:
+        name = entry.filename.replace("\\", "/")  # from Windows PowerShell
+        member = PurePosixPath(name)
+        is_link = stat.S_ISLNK(entry.external_attr >> 16)
+        if not (name.endswith("/") or is_link or _is_hidden(member)):
+            yield member, entry
+
+
+def _unzipped(archive: zipfile.ZipFile, member: PurePath, entry: zipfile.ZipInfo) -> bytes:
+    _check_file_size(entry.file_size, member)
+    if entry.flag_bits & _ZIP_ENCRYPTED:
+        raise Unusable(f"{member} needs a password: unpack the archive, and give the folder")
+    if entry.compress_type not in _ZIP_METHODS:
+        raise Unusable(f"{member} is not packed with Deflate: unpack it, and give the folder")
+    with archive.open(entry) as content:
+        return as_utf8(_read(content, _Budget()))

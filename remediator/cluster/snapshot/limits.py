@@ -5,6 +5,7 @@ from remediator.model.errors import UserFacingError
 MIB = 2**20
 
 TOTAL_BYTES = 4096 * MIB
+FILE_BYTES = 2048 * MIB  # each is held in memory whole
 FILES = 500_000
 # Deflate can reach 1,030 to 1. Only past the first bytes, so that a small archive always opens.
 EXPANSION_RATIO = 400
@@ -13,6 +14,7 @@ YAML_DEPTH = 200
 YAML_ALIAS_BYTES = 64 * MIB
 CONTAINER_LOG_BYTES = 256 * 1024
 WHOLE_LOG_BYTES = 2 * MIB
+YEARS = range(1000, 9000)
 
 
 class Unusable(UserFacingError):

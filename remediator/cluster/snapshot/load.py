@@ -47,13 +47,15 @@ def load_snapshot(path: str) -> Snapshot:
         raise UserFacingError(f"cannot read {error.filename or name}: {error.strerror}") from None
     except Unusable as error:
         raise UserFacingError(f"{name}: {excerpt(str(error))}") from None
+    except MemoryError:
+        raise UserFacingError(f"{name}: too large for the memory that is free") from None
     if Kind.NODE not in contents.objects and Kind.POD not in contents.objects:
         raise UserFacingError(f"{name} has no Nodes and no Pods; save them: {GET_COMMAND}")
     view = _view_of(contents)
     if captured := contents.record:
         _apply_record(view, captured)
         return Snapshot(view, captured.captured_at.astimezone(UTC), captured.cluster_id)
-    now = newest_past_moment(item for held in contents.objects.values() for item in held.values())
+    now = newest_past_moment([item for held in contents.objects.values() for item in held.values()])
     # With no reading of the API server's clock, its stamps cannot be used to judge a report's age.
     for gpu_node in view.gpu_nodes.values():
         gpu_node.metadata.managed_fields = ()
@@ -107,12 +109,19 @@ def _place(view: View, kind: Kind, item: Item) -> None:
         view.budgets.setdefault(metadata.namespace, []).append(item)
     elif not isinstance(item, Event):
         view.put(item)
-    elif (about := item.involved_object).kind == Kind.POD:
-        pod = f"{about.namespace or metadata.namespace}/{about.name}"
-        view.events.setdefault(pod, []).append(item)
-    elif about.kind == Kind.DAEMON_SET:
-        key = daemon_events_key(about.namespace or metadata.namespace, about.name)
+    elif key := _subject(item):
         view.events.setdefault(key, []).append(item)
+
+
+def _subject(event: Event) -> str | None:
+    """Only in its own namespace, as in a live run: in theirs, tenants can write about anything."""
+    about = event.involved_object
+    namespace = event.metadata.namespace or about.namespace
+    if about.namespace not in ("", namespace):
+        return None
+    if about.kind == Kind.DAEMON_SET:
+        return daemon_events_key(namespace, about.name)
+    return f"{namespace}/{about.name}" if about.kind == Kind.POD else None
 
 
 def _view_of(contents: Contents) -> View:
