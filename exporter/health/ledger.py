@@ -55,9 +55,12 @@ class Ledger:
         slot = self._slot_of(event.address, event.uuid)
         slot.sequence = sequence
         if event.kind == NAMED:
+            slot.set_up = sequence
             return False
         if event.recovery:
             before, after = event.recovery
+            if 0 in event.recovery:
+                self._end_wish(slot, sequence)
             _drop_recovery_xids(slot, sequence)
             if after == 0:
                 _count(slot, event, when)
@@ -75,6 +78,7 @@ class Ledger:
         seen = log.sightings[key] = earlier or Sighting(event, when, when, sequence, certain)
         news = earlier is None or (certain and not seen.certain)
         seen.last, seen.sequence, seen.certain = when, sequence, seen.certain or certain
+        seen.set_up = log.set_up
         action = self.table.look_up(event).action
         alike = [k for k, s in log.sightings.items() if self._rank(s) == self._rank(seen)]
         if len(alike) > _MAX_SIGHTINGS:
@@ -103,6 +107,9 @@ class Ledger:
             return
         slot = self._slot_of(gpu.pci_address, gpu.uuid)
         slot.switch_ports = card.switch_ports or slot.switch_ports
+        if card.values.get("recovery_action") == 0:
+            self._end_wish(slot, sequence)
+            _drop_recovery_xids(slot, sequence)
         found = symptoms.of_errors(card.errors, answered=card.answered)
         found |= symptoms.of_values(card.values, slot, now, mig_enabled=bool(gpu.mig_enabled))
         reset_meanwhile = sequence < slot.reset_sequence <= self.memory.sequence
@@ -110,8 +117,6 @@ class Ledger:
             # The reading may be from before the reset, and would make one fault into two.
             if not (reset_meanwhile and symptom and symptom.action.ends_with_reset):
                 self._update(slot, code, symptom, sequence, now)
-        if card.values.get("recovery_action") == 0:
-            _drop_recovery_xids(slot, sequence)
         for key, sighting in list(slot.sightings.items()):
             if sighting.sequence <= sequence and not self._still_stands(sighting, slot, card):
                 del slot.sightings[key]
@@ -144,12 +149,23 @@ class Ledger:
             sighting.certain = sighting.certain or _confirms(event, slot, card)
         return True
 
-    def _was_reset(self, slot: Slot, sequence: int) -> None:
+    def _end_wish(self, slot: Slot, sequence: int) -> None:
+        """The driver asked for nothing at `sequence`. If it had asked for a reset, there was one.
+
+        The reset itself logs nothing.
+        """
+        for sighting in list(slot.sightings.values()):
+            change = sighting.event.recovery
+            if change and sighting.sequence <= sequence and recovery(change[1])[0].ends_with_reset:
+                self._was_reset(slot, sighting.sequence, sighting.set_up)
+
+    def _was_reset(self, slot: Slot, sequence: int, set_up: int | None = None) -> None:
+        """Ends the faults logged up to `sequence`, and the later ones of that set-up."""
         slot.reset_sequence = max(slot.reset_sequence, sequence)
         slot.sightings = {
             key: sighting
             for key, sighting in slot.sightings.items()
-            if sighting.sequence > sequence
+            if (sighting.sequence > sequence and (set_up is None or sighting.set_up != set_up))
             or not self.table.look_up(sighting.event).action.ends_with_reset
         }
 
@@ -161,6 +177,7 @@ class Ledger:
             self.memory.slots[address] = Slot(
                 sightings=later,
                 counts=slot.counts,
+                set_up=slot.set_up,
                 uuid=slot.uuid,
                 sequence=slot.sequence,
                 reset_sequence=max(slot.reset_sequence, clearance.sequence),

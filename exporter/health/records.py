@@ -16,6 +16,7 @@ class Sighting(Struct):
     certain: bool  # logged while we were on watch, or confirmed by NVML since
     unanswered: bool = False  # NVML has since failed to reach the GPU
     partitions: tuple[str, ...] = ()
+    set_up: int | None = None  # the slot's, at the last line
 
 
 class Count(Struct):
@@ -44,6 +45,9 @@ class Log(Struct, omit_defaults=True):
 
     sightings: dict[str, Sighting] = {}  # in the order of their last lines
     counts: dict[str, Count] = {}
+    # The driver names a GPU before its first Xid, each time that it has set the GPU up. This is
+    # that line's sequence: Xids that share it have no reset between them.
+    set_up: int | None = None
 
 
 class Slot(Log, omit_defaults=True):

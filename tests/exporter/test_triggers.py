@@ -77,10 +77,9 @@ def test_each_trigger_sets_off_a_probe(host, cluster):
     cluster.start()
     host.break_gpu(A)
     cluster.until(lambda found: "recovery-action" in verdicts(found)[0])
-    host.reset_gpu(A)
-    cluster.until(lambda found: verdicts(found) == ["healthy", "healthy"])
+    host.reset_gpu(A)  # which is no trigger: the next probe finds it
     host.log_xid(A, 119)
-    cluster.until(lambda found: found.summary.state == "Fault")
+    cluster.until(lambda found: verdicts(found) == ["failed xid-119", "healthy"])
     assert run("clear", "--all", GPU_WARDEN_HOST_ROOT=str(host.root))[0] == 0
     cluster.until(lambda found: found.summary.state == "OK")
 

@@ -189,7 +189,7 @@ def test_a_suspected_xid_that_recurs_is_certain(host):
     assert verdicts(probes.at_once())[0] == "failed xid-119"
 
 
-@pytest.mark.parametrize("end", ["reboot", "reset", "silent reset", "swap"])
+@pytest.mark.parametrize("end", ["reboot", "reset", "swap"])
 def test_a_fault_ends(host, probes, end):
     host.break_gpu(A)
     assert probes.next().gpus[0].health == "failed"
@@ -197,13 +197,53 @@ def test_a_fault_ends(host, probes, end):
         host.reboot()
     elif end == "reset":
         host.reset_gpu(A)
-    elif end == "silent reset":
-        host.set_readings(A, recovery_action=0)
     else:
         host.set_gpus([make_gpu(0, make_uuid("new")), make_gpu(1)])
     assert probes.verdicts() == ["healthy", "healthy"]
     probes.restart()
     assert probes.verdicts() == ["healthy", "healthy"]
+
+
+@pytest.mark.parametrize("missed_by", ["a slow probe", "a failing NVML", "a stopped exporter"])
+def test_a_reset_ends_a_fault_that_no_reading_saw(host, probes, missed_by):
+    host.break_gpu(A, 119)
+    host.log_xid(A, 119)  # a hung GPU goes on logging after the driver's wish
+    if missed_by == "a slow probe":
+        assert probes.at_once().gpus[0].health == "failed"
+    elif missed_by == "a failing NVML":
+        host.set_nvml("TIMEOUT")
+        assert probes.next().gpus[0].health == "failed"
+        host.set_nvml("ok")
+    else:
+        probes.restart()
+    host.reset_gpu(A)
+    host.log_xid(A, 31)
+    assert probes.verdicts() == ["healthy xid-31", "healthy"]
+
+
+def test_a_fault_and_its_reset_from_before_our_time_leave_no_suspicion(host):
+    host.break_gpu(A, 119)
+    host.reset_gpu(A)
+    assert Probes(host).verdicts() == ["healthy", "healthy"]
+
+
+def test_a_reading_from_before_the_wish_is_no_reset(host, probes):
+    with probes.under_way():
+        host.break_gpu(A, 119)
+    assert verdicts(probes.last.report)[0] == "failed xid-119 xid-154"
+
+
+def test_a_later_change_from_no_action_shows_a_reset(host, probes):
+    host.break_gpu(A, 119)
+    host.reset_gpu(A)
+    host.set_readings(A, recovery_action=3)
+    host.kernel_log.write(recovery_line(SLOT, 0, 3))
+    assert probes.next().gpus[0].health == "degraded"
+
+
+def test_with_no_line_that_names_the_gpu_a_later_xid_outlasts_the_reset(host, probes):
+    host.kernel_log.write(xid_line(SLOT, 95), recovery_line(SLOT, 0, 1), xid_line(SLOT, 119))
+    assert probes.verdicts()[0] == "failed xid-119"
 
 
 def test_what_is_not_a_reset(host, probes):
@@ -218,10 +258,11 @@ def test_what_is_not_a_reset(host, probes):
     assert probes.next().gpus[1].health == "failed"
 
 
-def test_a_fault_just_after_a_reset_is_not_cleared_by_it(host, probes):
+@pytest.mark.parametrize("look", [Probes.next, Probes.at_once])
+def test_a_fault_just_after_a_reset_is_not_cleared_by_it(host, probes, look):
     host.break_gpu(A, 48)
-    probes.next()
-    host.set_readings(A, recovery_action=0)
+    look(probes)
+    host.reset_gpu(A)
     host.log_xid(A, 119)
     assert probes.verdicts()[0] == "failed xid-119"
 
@@ -235,17 +276,16 @@ def test_a_fault_just_after_a_reset_is_not_cleared_by_it(host, probes):
     ],
     ids=["recovery action", "lost", "pending remap"],
 )
-def test_a_reading_from_before_a_reset_does_not_bring_the_fault_back(host, probes, fault):
+def test_a_reading_from_before_a_reset_keeps_the_fault_only_until_the_next(host, probes, fault):
     probes.next()
     fault(host)
     with probes.under_way():
         host.reset_gpu(A)
-        assert probes.at_once().gpus[0].health == "healthy"
-    assert probes.last.report.gpus[0].reasons == ()
+    assert probes.last.report.gpus[0].health != "healthy"
     assert probes.verdicts()[0] == "healthy"
 
 
-def test_a_reset_during_a_probe_hides_nothing_that_outlasts_it(host, probes):
+def test_a_wish_withdrawn_during_a_probe_hides_nothing_that_outlasts_it(host, probes):
     host.set_readings(A, remap_failed=1, recovery_action=1)
     with probes.under_way():
         host.kernel_log.write(recovery_line(SLOT, 1, 0))

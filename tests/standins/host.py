@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pynvml
 
-from tests.standins.kernel_log import KernelLog, recovery_line, xid_line
+from tests.standins.kernel_log import KernelLog, naming_line, recovery_line, xid_line
 from tests.standins.models import A100, ACTIVITY, MIB, OLD_DRIVER
 
 DRIVER = "550.54.15"
@@ -143,6 +143,7 @@ class StandInHost:
     def set_boot_id(self, boot_id):
         self.boot_id = boot_id
         self.kernel_log.boot()
+        self._named = set()
         write_atomically(self.root / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
 
     def set_nvml(self, mode):
@@ -182,22 +183,28 @@ class StandInHost:
         self.change_gpu(uuid, readings=self.gpu(uuid).readings | readings)
 
     def log_xid(self, uuid, number, text="", instance=None):
-        self.kernel_log.write(xid_line(self.gpu(uuid).pci_address, number, text, instance))
+        self._log(uuid, xid_line(self.gpu(uuid).pci_address, number, text, instance))
+
+    def _log(self, uuid, *lines):
+        """The driver names a GPU before its first Xid, each time that it has set the GPU up."""
+        naming = [] if uuid in self._named else [naming_line(self.gpu(uuid).pci_address, uuid)]
+        self._named.add(uuid)
+        self.kernel_log.write(*naming, *lines)
 
     def break_gpu(self, uuid, xid=48):
         """An Xid, and a driver that asks for a reset."""
         address = self.gpu(uuid).pci_address
         self.set_readings(uuid, recovery_action=1)
-        self.kernel_log.write(xid_line(address, xid), recovery_line(address, 0, 1))
+        self._log(uuid, xid_line(address, xid), recovery_line(address, 0, 1))
 
     def lose_gpu(self, uuid):
         self.change_gpu(uuid, lost=True)
         self.log_xid(uuid, 79, "pid='<unknown>', name=<unknown>, GPU has fallen off the bus.")
 
     def reset_gpu(self, uuid):
-        gpu = self.gpu(uuid)
-        self.change_gpu(uuid, lost=False, readings=_after_reset(gpu.readings))
-        self.kernel_log.write(recovery_line(gpu.pci_address, 1, 0))
+        """It logs nothing: a GPU that is set up anew has no recovery action to change from."""
+        self.change_gpu(uuid, lost=False, readings=_after_reset(self.gpu(uuid).readings))
+        self._named.discard(uuid)
 
     def reboot(self, boot_id=None):
         self.set_gpus(replace(g, lost=False, readings=_after_reset(g.readings)) for g in self.gpus)

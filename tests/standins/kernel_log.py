@@ -37,6 +37,10 @@ def xid_line(address, number, text="", instance=None):
     return f"NVRM: Xid (PCI:{address.removesuffix('.0')}{mig}): {number}, {text}"
 
 
+def naming_line(address, uuid):
+    return f"NVRM: GPU at PCI:{address.removesuffix('.0')}: {uuid}"
+
+
 def recovery_line(address, before, after):
     change = " to ".join(f"{n:#x} ({_RECOVERY_ACTIONS[n]})" for n in (before, after))
     return xid_line(address, 154, f"GPU recovery action changed from {change}")
