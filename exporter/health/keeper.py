@@ -42,12 +42,14 @@ class Keeper:
         return self._follow()
 
     def follow(self) -> bool:
-        """Read what is new in the log. True if a verdict may change with it."""
+        """Read what is new in the log. True if that, or its silence, may change a verdict."""
+        now = time.time()  # taken first: a line logged by now is then among those read
         try:
-            return self._follow()
+            news = self._follow()
         except OSError:
             self.log.close()  # the next probe opens it again, or says why it cannot
-            return False
+            news = False
+        return self.ledger.give_up_on_remaps(now) or news
 
     def _follow(self) -> bool:
         news = False
@@ -55,7 +57,7 @@ class Keeper:
             if event := nvidia_events.parse(record.text):
                 # The log's clock drifts from ours, so it dates only what we did not see arrive.
                 age = 0 if self.log.caught_up else max(0, time.monotonic() - record.uptime)
-                news |= self.ledger.note(event, record.sequence, time.time() - age)
+                news |= self.ledger.note(event, record.sequence, record.uptime, time.time() - age)
         self.ledger.memory.on_watch |= self.log.caught_up
         return news
 

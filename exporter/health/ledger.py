@@ -1,13 +1,13 @@
 """Which faults stand: how they begin, are confirmed, and end."""
 
-from exporter.health import symptoms
+from exporter.health import sequels, symptoms
 from exporter.health.records import Clearance, Condition, Count, Log, Memory, Sighting, Slot
 from exporter.health.recovery import recovery
 from exporter.health.symptoms import READINGS_TO_END, RECOVERY_ACTION, RESET_REQUIRED
 from exporter.health.xids import MEMORY_XIDS, XidTable
 from exporter.report.actions import Action
 from exporter.report.schema import FAILED, LOST
-from exporter.report.xids import RECOVERY_XID
+from exporter.report.xids import RECOVERY_XID, ROW_REMAPPED
 from exporter.sources.card import Card
 from exporter.sources.nvidia_events import (
     FELL_OFF,
@@ -41,7 +41,7 @@ class Ledger:
     def slot(self, address: str) -> Slot:
         return self.memory.slots.setdefault(address, Slot())
 
-    def note(self, event: Event, sequence: int, when: float) -> bool:
+    def note(self, event: Event, sequence: int, uptime: float, when: float) -> bool:
         """Take in a line of the kernel log. True if a verdict may change with it."""
         memory = self.memory
         known = event.address in memory.slots or event.address in memory.switches
@@ -51,7 +51,7 @@ class Ledger:
         memory.sequence = sequence
         if event.kind == SXID:
             switch = memory.switches.setdefault(event.address, Log())
-            return self._record(switch, event, sequence, when)
+            return self._record(switch, event, sequence, uptime, when)
         slot = self._slot_of(event.address, event.uuid)
         slot.sequence = sequence
         if event.kind == NAMED:
@@ -67,9 +67,16 @@ class Ledger:
                 if recovery(before)[0].ends_with_reset:
                     self._was_reset(slot, sequence)
                 return True
-        return self._record(slot, event, sequence, when)
+        if event.number == ROW_REMAPPED:
+            sequels.note_remap(slot, uptime)
+        return self._record(slot, event, sequence, uptime, when)
 
-    def _record(self, log: Log, event: Event, sequence: int, when: float) -> bool:
+    def give_up_on_remaps(self, now: float) -> bool:
+        """Call it after reading the log. True if a verdict changes with it."""
+        overdue = [sequels.give_up_on_remaps(slot, now) for slot in self.memory.slots.values()]
+        return any(overdue)
+
+    def _record(self, log: Log, event: Event, sequence: int, uptime: float, when: float) -> bool:
         _count(log, event, when)
         # A failed initialisation is often followed by one that works.
         certain = self.memory.on_watch and event.kind != INIT_FAILED
@@ -77,17 +84,21 @@ class Ledger:
         earlier = log.sightings.pop(key, None)
         seen = log.sightings[key] = earlier or Sighting(event, when, when, sequence, certain)
         news = earlier is None or (certain and not seen.certain)
-        seen.last, seen.sequence, seen.certain = when, sequence, seen.certain or certain
-        seen.set_up = log.set_up
-        action = self.table.look_up(event).action
+        before = self.table.weigh(seen).action
+        # An error that has gone without its remap stays urgent, unless it was only suspected.
+        if self.table.look_up(event).if_remapped and (news or seen.remap):
+            sequels.await_remap(log, seen, uptime, when)
+        sequels.extend_run(seen, when)
+        seen.sequence, seen.certain, seen.set_up = sequence, seen.certain or certain, log.set_up
+        action = self.table.weigh(seen).action
         alike = [k for k, s in log.sightings.items() if self._rank(s) == self._rank(seen)]
         if len(alike) > _MAX_SIGHTINGS:
             # Of faults the first is the likeliest cause; of the rest the latest matter.
             del log.sightings[alike[-2] if action.is_fault else alike[0]]
-        return news and action not in (Action.NONE, Action.UNKNOWN)
+        return (news or action is not before) and action not in (Action.NONE, Action.UNKNOWN)
 
     def _rank(self, sighting: Sighting) -> tuple[Action, bool]:
-        return self.table.look_up(sighting.event).action, sighting.certain
+        return self.table.weigh(sighting).action, sighting.certain
 
     def _slot_of(self, address: str, uuid: str | None) -> Slot:
         """Another card in the slot inherits nothing."""

@@ -6,6 +6,14 @@ from exporter.report.actions import Action
 from exporter.sources.nvidia_events import Event
 
 
+class Remap(Struct):
+    """The Xid 63 that lets work finish after a memory error."""
+
+    error_uptime: float  # by the log's own clock
+    error_time: float
+    logged: bool = False  # else it is still awaited
+
+
 class Sighting(Struct):
     """Kernel log lines that say the same thing."""
 
@@ -17,6 +25,8 @@ class Sighting(Struct):
     unanswered: bool = False  # NVML has since failed to reach the GPU
     partitions: tuple[str, ...] = ()
     set_up: int | None = None  # the slot's, at the last line
+    remap: Remap | None = None  # None once any of these lines has gone without one
+    run_since: float | None = None  # the first of its latest lines with no long pause between them
 
 
 class Count(Struct):

@@ -70,7 +70,7 @@ def _distinct(found: list[_Finding]) -> list[_Finding]:
 
 def _of_sighting(sighting: Sighting, card: Card, ledger: Ledger, now: float) -> Iterator[_Finding]:
     event = sighting.event
-    action, meaning, contained, *_ = ledger.table.look_up(event)
+    action, meaning, contained, *_ = ledger.table.weigh(sighting)
     if action is Action.WATCH and not event.recovery and now > sighting.last + ALARM_SECONDS:
         action = Action.NONE
     code = f"{event.kind}-{event.number}" if event.kind in (XID, SXID) else event.kind

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from exporter.health.records import Sighting
 from exporter.health.recovery import recovery
+from exporter.health.sequels import has_recurred
 from exporter.report.actions import Action
 from exporter.report.xids import OFF_THE_BUS, XIDS, Xid
 from exporter.sources.nvidia_events import FELL_OFF, INIT_FAILED, SXID, XID, Event
@@ -22,7 +24,16 @@ class XidTable:
     def look_up(self, event: Event) -> Xid:
         entry = _default(event)
         if chosen := self._overrides.get(event.kind, {}).get(event.number):
-            return entry._replace(action=Action(chosen))
+            return Xid(Action(chosen), entry.meaning, entry.contained)
+        return entry
+
+    def weigh(self, sighting: Sighting) -> Xid:
+        """Like `look_up`, in the light of the lines that followed."""
+        entry = self.look_up(sighting.event)
+        if entry.if_remapped and sighting.remap:
+            return entry._replace(action=entry.if_remapped)
+        if entry.if_recurring and has_recurred(sighting):
+            return entry._replace(action=entry.if_recurring, meaning=f"{entry.meaning} repeatedly")
         return entry
 
     def is_loss(self, event: Event) -> bool:

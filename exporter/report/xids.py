@@ -14,6 +14,8 @@ class Xid(NamedTuple):
     meaning: str
     contained: bool = False  # with GPU-I, it concerns that MIG instance alone
     if_fatal: Action | None = None  # for a line that says "fatal"
+    if_remapped: Action | None = None  # if Xid 63 follows, and while it still may
+    if_recurring: Action | None = None
     describes_fault: bool = False  # it adds detail to another Xid, which carries the action
 
     @property
@@ -52,7 +54,7 @@ XIDS = {
     44: _application("graphics engine fault in a context switch"),
     45: _application("cleanup after an earlier error or a killed process"),
     46: Xid(Action.RESET, "the GPU timed out"),
-    48: Xid(Action.RESET, "double-bit ECC error", contained=True),
+    48: Xid(Action.RESET, "double-bit ECC error", contained=True, if_remapped=Action.DRAIN),
     54: Xid(Action.SERVICE, "a power cable is not attached"),
     60: _application("video processor exception"),
     62: Xid(Action.RESET, "a microcontroller halted"),
@@ -68,7 +70,9 @@ XIDS = {
     94: _application("contained memory error"),
     95: Xid(Action.RESET, "uncontained memory error"),
     **dict.fromkeys((106, 107), Xid(Action.NONE, "a test message of the management bus")),
-    109: Xid(Action.RESET, "context switch timed out", contained=True),
+    # NVIDIA's catalog says to reset, but its plugin blames the application. A job can cause it at
+    # will, so it takes a node out of service only if the driver asks for a reset too.
+    109: Xid(Action.NONE, "context switch timed out", contained=True, if_recurring=Action.WATCH),
     110: Xid(Action.RESET, "security fault"),
     119: Xid(Action.RESET, "the GSP firmware timed out"),
     120: Xid(Action.RESET, "GSP firmware error"),

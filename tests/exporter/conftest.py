@@ -2,7 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.exporter.probing import Probes
+from exporter import observe, probe
+from exporter.health import keeper
+from tests.exporter.probing import Clock, Probes
 from tests.exporter.running import Exporter
 from tests.standins.host import StandInHost, make_gpu
 from tests.standins.kubelet_files import KubeletFiles
@@ -28,6 +30,14 @@ def probes(host):
     probes = Probes(host)
     probes.next()
     return probes
+
+
+@pytest.fixture
+def clock(host, monkeypatch):
+    clock = Clock(host.kernel_log)
+    for module in (observe, probe, keeper):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The exporter's probes, one at a time and with no waiting in between."""
 
+import time
 from contextlib import contextmanager
 
 from exporter.cluster.lookout import ClusterView
@@ -7,6 +8,24 @@ from exporter.config import Config
 from exporter.health.state import StateFolder
 from exporter.paths import HostPaths
 from exporter.probe import Prober, Settings
+
+
+class Clock:
+    """The exporter's time and the kernel log's. It moves only when told, however slow the test."""
+
+    def __init__(self, kernel_log):
+        kernel_log.uptime = self.monotonic
+        self._uptime = time.monotonic()
+        self.booted_at = time.time() - self._uptime  # move it to step the wall clock
+
+    def advance(self, seconds):
+        self._uptime += seconds
+
+    def monotonic(self):
+        return self._uptime
+
+    def time(self):
+        return self.booted_at + self._uptime
 
 
 class Probes:

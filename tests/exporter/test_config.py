@@ -20,9 +20,9 @@ MANUAL = Path(__file__).parents[2] / "docs/gpu-health.md"
 def test_the_manuals_example_works(host, tmp_path):
     (example,) = re.findall(r"(?s)```toml\n(.*?)```", MANUAL.read_text())
     (tmp_path / "config.toml").write_text(example)
-    host.log_xid(host.gpus[1].uuid, 109)
+    host.log_xid(host.gpus[1].uuid, 74)
     found = report(host, GPU_WARDEN_EXPORTER_CONFIG=str(tmp_path / "config.toml"))
-    assert (found.gpus[0].ignored, verdicts(found)[1]) == ("config", "healthy xid-109")
+    assert (found.gpus[0].ignored, verdicts(found)[1]) == ("config", "healthy xid-74")
 
 
 def test_the_manual_has_the_codes_table():

@@ -107,6 +107,17 @@ def test_news_does_not_wait_for_a_hung_nvml(host, cluster):
     assert len(psutil.Process(cluster.exporter.process.pid).children()) <= 1
 
 
+def test_a_memory_error_with_no_remap_turns_urgent_by_itself(host, cluster):
+    cluster.add_node()
+    cluster.start()
+    host.set_nvml("hang")
+    host.log_xid(A, 48)
+    cluster.until(lambda found: verdicts(found) == ["failed xid-48", "healthy"])
+    slot = f"GPU {host.gpus[0].pci_address}: "
+    cluster.exporter.until(lambda: cluster.exporter.lines(f"{slot}failed"), "its log to say so")
+    assert slot + "degraded" in cluster.exporter.lines(slot)[0]
+
+
 def test_the_nodes_labels_keep_it_from_nvml(host, cluster):
     cluster.add_node({"nvidia.com/mig.config.state": "pending"})
     cluster.start("--interval=0.2")

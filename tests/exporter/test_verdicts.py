@@ -1,11 +1,7 @@
 """Verdicts from NVML's readings."""
 
-import time
-from types import SimpleNamespace
-
 import pytest
 
-from exporter import probe
 from exporter.health.symptoms import ALARM_SECONDS, WINDOW_SECONDS
 from exporter.report.device_ids import Presence, presence
 from remediator.diagnose.health import has_fault, unfit
@@ -16,13 +12,6 @@ from tests.standins.models import A100, MODELS
 
 A, B = make_gpu(0).uuid, make_gpu(1).uuid
 HW_THERMAL, SW_THERMAL, HW_SLOWDOWN, POWER_BRAKE = 0x40, 0x20, 0x8, 0x80
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    clock = SimpleNamespace(ahead=0, time=lambda: time.time() + clock.ahead)
-    monkeypatch.setattr(probe, "time", clock)
-    return clock
 
 
 def with_changes(host, *changes):
@@ -148,13 +137,13 @@ def test_rising_errors_and_a_counter_that_falls(host, probes, clock):
     host.set_readings(A, pcie_replays=80)
     host.set_readings(B, ecc_uncorrected=1)
     assert probes.verdicts() == ["healthy", "degraded ecc-uncorrected-rising"]
-    clock.ahead += WINDOW_SECONDS
+    clock.advance(WINDOW_SECONDS)
     host.set_readings(A, pcie_replays=160)
     host.set_readings(B, ecc_uncorrected=0)
     assert probes.verdicts() == ["healthy", "degraded ecc-uncorrected-rising"]
     host.set_readings(A, pcie_replays=190)
     assert probes.verdicts()[0] == "degraded pcie-replays-rising"
-    clock.ahead += ALARM_SECONDS
+    clock.advance(ALARM_SECONDS)
     assert probes.verdicts() == ["healthy", "healthy"]
 
 
@@ -170,7 +159,7 @@ def test_a_counter_that_was_unreadable_for_a_moment_has_not_risen(host):
 def test_an_xid_to_watch_wears_off_and_an_overdue_probe_is_not_sent_again(host, probes, clock):
     host.log_xid(A, 74, "NVLink: error on link 1")
     assert verdicts(probes.at_once())[0] == "degraded xid-74"
-    clock.ahead += ALARM_SECONDS + 60
+    clock.advance(ALARM_SECONDS + 60)
     assert probes.at_once() is None
     assert probes.verdicts()[0] == "healthy xid-74"
 

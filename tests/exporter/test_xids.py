@@ -104,8 +104,8 @@ def test_an_applications_fault_leaves_the_gpu_healthy(host, probes):
 @pytest.mark.parametrize(
     ("number", "text", "expected"),
     [
-        (48, "", ("failed", "reset", None)),
-        (109, "", ("failed", "reset", None)),
+        (95, "", ("failed", "reset", None)),
+        (64, "", ("failed", "reset", None)),
         (74, "NVLink: fatal error detected on link 6", ("degraded", "reset", True)),
         (149, "NETIR_LINK_EVT Fatal XC0 i0 Link 08", ("degraded", "nothing", None)),
         (145, "RLW_REMAP Nonfatal XC0 i0 Link 02", ("healthy", "nothing", None)),
@@ -130,7 +130,7 @@ def test_only_the_kernel_is_believed(host, probes):
 
 
 def test_a_restart_keeps_the_fault_and_counts_nothing_twice(host, probes):
-    host.log_xid(A, 48)
+    host.log_xid(A, 95)
     before = probes.next().gpus
     host.log_xid(B, 119)  # while the exporter is down
     probes.restart()
@@ -167,7 +167,7 @@ def test_a_fault_outlasts_a_failing_nvml_and_names_its_card(host, probes):
         (119, {}, "unknown xid-119?"),
         (79, {}, "unknown xid-79?"),
         (119, {"ecc_uncorrected": 1}, "unknown xid-119?"),
-        (48, {"ecc_uncorrected": 1}, "failed xid-48"),
+        (95, {"ecc_uncorrected": 1}, "failed xid-95"),
         (119, {"recovery_action": 1}, "failed xid-119 recovery-action"),
         (31, {}, "healthy xid-31"),
     ],
@@ -401,10 +401,10 @@ def test_the_config_overrides_the_table(host):
 
 
 def test_a_flood_hides_no_fault_and_fills_nothing(host, probes):
-    host.log_xid(A, 48)
+    host.log_xid(A, 95)
     host.kernel_log.write(*(xid_line(SLOT, 200 + n % 700, instance=n % 99) for n in range(5000)))
     found = probes.next().gpus[0]
-    assert (found.health, found.reasons[0].code, len(found.reasons)) == ("failed", "xid-48", 9)
+    assert (found.health, found.reasons[0].code, len(found.reasons)) == ("failed", "xid-95", 9)
     assert (probes.state_dir / "faults.json").stat().st_size < 50_000
 
 
@@ -415,8 +415,8 @@ def test_an_unreadable_log_leaves_gpus_healthy(host, probes):
     host.kernel_log.path.mkdir()
     assert probes.next().source("kmsg").reason == "ReadFailed"
     host.kernel_log.path.rmdir()
-    host.log_xid(A, 48)
-    assert probes.verdicts()[0] == "failed xid-48"
+    host.log_xid(A, 95)
+    assert probes.verdicts()[0] == "failed xid-95"
 
 
 def test_the_devices_own_ways(host, monkeypatch):
@@ -450,5 +450,5 @@ def test_with_nowhere_to_save_it_still_judges(host):
     (host.root / "var/lib/gpu-warden").write_text("a file")
     probes = Probes(host)
     assert probes.next().source("state").reason == "WriteFailed"
-    host.log_xid(A, 48)
-    assert probes.verdicts()[0] == "failed xid-48"
+    host.log_xid(A, 95)
+    assert probes.verdicts()[0] == "failed xid-95"

@@ -10,6 +10,7 @@ class KernelLog:
     def __init__(self, path):
         self.path = path
         self.sequence = 0
+        self.uptime = time.monotonic
 
     def boot(self):
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,7 +26,8 @@ class KernelLog:
             escaped = "".join(
                 c if " " <= c <= "~" and c != "\\" else f"\\x{ord(c):02x}" for c in text
             )
-            head = f"{facility << 3 | 4},{self.sequence},{time.monotonic_ns() // 1000},-"
+            microseconds = int(self.uptime() * 1e6)
+            head = f"{facility << 3 | 4},{self.sequence},{microseconds},-"
             records.append(f"{head};{escaped}\n SUBSYSTEM=pci\n")
         with self.path.open("a") as file:
             file.write("".join(records))
