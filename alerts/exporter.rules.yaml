@@ -28,7 +28,7 @@ groups:
       - alert: GPUCardDegraded
         expr: |
           max by (node, pci_address, uuid) (gpuwarden_gpu_health{health="degraded"}) == 1
-          unless on (node) gpuwarden_findings{code=~"gpu-degraded|gpu-fault"}
+          unless on (node) gpuwarden_findings{code=~"gpu-degraded|gpu-fault|fabric-manager-down"}
         for: 15m
         labels: {severity: warning, app: gpu-warden}
         annotations:

@@ -28,6 +28,8 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     ignore: tuple[str, ...] = ()
     activity: bool = True
     nvml_dirs: tuple[_HostFolder, ...] = ()
+    require_fabric: bool = True
+    fabric_start_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300
     xids: dict[int, _ActionName] = {}
     sxids: dict[int, _ActionName] = {}
 

@@ -21,11 +21,13 @@ from exporter.health.xids import XidTable
 from exporter.observe import MAX_GPUS, Observation, Observer
 from exporter.paths import HostPaths
 from exporter.report.actions import Action
-from exporter.report.schema import Reason, Report
+from exporter.report.device_ids import NVIDIA, device_vendor
+from exporter.report.schema import Reason, Report, Source
 from exporter.sources import pci
 from exporter.sources.card import Card
 from exporter.sources.host import plugin_sockets
 from exporter.sources.nvidia_events import XID, Event
+from exporter.sources.nvml import reader as nvml
 from exporter.sources.reading import take
 
 VERSION = version("gpu-warden")
@@ -69,7 +71,7 @@ class Prober:
         # Publishing renews a report's freshness, which a probe that is overdue must lose.
         self._shelf_life = settings.heartbeat + settings.nvml_timeout
         self.observer = Observer(paths, config, settings.nvml_timeout, settings.idle_interval)
-        self._keeper = Keeper(paths.root, state, XidTable(config.xids, config.sxids))
+        self._keeper = Keeper(paths.root, state, config)
         self._lock = threading.Lock()
         self._last: Observation | None = None
 
@@ -94,8 +96,11 @@ class Prober:
     def conclude(self, observation: Observation) -> Probe:
         with self._lock:
             self._keeper.follow()
+            ledger, plugin_runs = self._keeper.ledger, _nvidia_plugin_runs(observation)
+            if any(_is_unloaded(reading.source) for reading in observation.readings):
+                ledger.note_driver_unloaded()
             for card in observation.cards:
-                self._keeper.ledger.examine(card, observation.log_sequence, time.time())
+                ledger.examine(card, observation.log_sequence, time.time(), plugin_runs=plugin_runs)
             self._last = observation
             return self._judge(observation)
 
@@ -178,6 +183,15 @@ class Prober:
         if self._config.ignores(gpu, uuid):
             card = replace(card, gpu=msgspec.structs.replace(gpu, ignored="config"))
         return replace(card, gpu=judge(card, ledger, time.time()))
+
+
+def _is_unloaded(source: Source) -> bool:
+    return (source.name, source.reason) == (nvml.NAME, nvml.NOT_LOADED)
+
+
+def _nvidia_plugin_runs(seen: Observation) -> bool:
+    offers = ((resource.name, d.id) for resource in seen.resources for d in resource.devices)
+    return any(device_vendor(*offer) == NVIDIA for offer in offers)
 
 
 def _latest_xid(log: Log, table: XidTable) -> tuple[int, str] | None:

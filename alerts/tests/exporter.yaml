@@ -39,11 +39,13 @@ tests:
               runbook_url: docs/runbook.md#gpu-fault
       - {eval_time: 12m, alertname: GPUCardFailed, exp_alerts: []}
 
-  - name: a short slowdown is not told
+  - name: a short slowdown is not told, nor a fabric that the remediator knows to be down
     interval: 1m
     input_series:
       - {series: 'gpuwarden_gpu_health{node="a", pci_address="0000:3b:00.0", uuid="GPU-a", health="degraded"}', values: 1x20}
       - {series: 'gpuwarden_gpu_health{node="b", pci_address="0000:3b:00.0", uuid="GPU-b", health="degraded"}', values: 0x9 1x10}
+      - {series: 'gpuwarden_gpu_health{node="c", pci_address="0000:3b:00.0", uuid="GPU-c", health="degraded"}', values: 1x20}
+      - {series: 'gpuwarden_findings{node="c", code="fabric-manager-down"}', values: 1x20}
     alert_rule_test:
       - {eval_time: 10m, alertname: GPUCardDegraded, exp_alerts: []}
       - eval_time: 18m

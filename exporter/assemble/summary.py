@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from exporter.assemble.holdings import Holdings
 from exporter.report.device_ids import DRIVER_SOURCE, Presence, inventory_doubt
-from exporter.report.schema import FAILED, HEALTHY, UNKNOWN, Gpu, Report, Summary
+from exporter.report.schema import FABRIC_NOT_READY, FAILED, HEALTHY, UNKNOWN, Gpu, Report, Summary
 
 
 def summarise(report: Report, holdings: Holdings) -> Summary:
@@ -40,7 +40,10 @@ def _state(report: Report, gpus: list[Gpu], holdings: Holdings) -> str:
 
 
 def _is_faulty(gpu: Gpu) -> bool:
-    return gpu.health == FAILED or any(r.needs == "reset" and not r.suspected for r in gpu.reasons)
+    return gpu.health == FAILED or any(
+        reason.code == FABRIC_NOT_READY or (reason.needs == "reset" and not reason.suspected)
+        for reason in gpu.reasons
+    )
 
 
 def _joined(values: Iterable[str | None]) -> str | None:

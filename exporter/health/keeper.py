@@ -3,22 +3,22 @@
 import time
 from pathlib import Path
 
+from exporter.config import Config
 from exporter.health import state
 from exporter.health.ledger import Ledger
 from exporter.health.records import Memory
 from exporter.health.state import StateFolder
-from exporter.health.xids import XidTable
 from exporter.report.schema import OK
 from exporter.sources import kmsg, nvidia_events
 from exporter.sources.reading import Reading, take
 
 
 class Keeper:
-    def __init__(self, root: Path, folder: StateFolder, table: XidTable) -> None:
+    def __init__(self, root: Path, folder: StateFolder, config: Config) -> None:
         self.log = kmsg.KernelLog(root)
         self.folder = folder
         loaded = take(state.NAME, folder.load)
-        self.ledger = Ledger(loaded.value or Memory(), table)
+        self.ledger = Ledger(loaded.value or Memory(), config)
         # What could not be read must not be overwritten.
         self._load_problem = None if loaded.source.state == OK else loaded
         self._begun = False

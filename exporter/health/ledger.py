@@ -1,6 +1,7 @@
 """Which faults stand: how they begin, are confirmed, and end."""
 
-from exporter.health import sequels, symptoms
+from exporter.config import Config
+from exporter.health import fabric, sequels, symptoms
 from exporter.health.records import Clearance, Condition, Count, Log, Memory, Sighting, Slot
 from exporter.health.recovery import recovery
 from exporter.health.symptoms import READINGS_TO_END, RECOVERY_ACTION, RESET_REQUIRED
@@ -25,16 +26,19 @@ _REMAP_FAILED_XID = 64
 
 
 class Ledger:
-    def __init__(self, memory: Memory, table: XidTable) -> None:
+    def __init__(self, memory: Memory, config: Config) -> None:
         self.memory = memory
-        self.table = table
+        self.table = XidTable(config.xids, config.sxids)
+        self._config = config
 
     def begin_boot(self, boot_id: str | None) -> None:
-        """Only a link's width is kept: a link that trains narrower does so at a boot."""
+        """Kept is only what a boot itself tests: a link's width, and joining the fabric."""
         kept = {
-            address: Slot(uuid=slot.uuid, widest_link=slot.widest_link)
+            address: Slot(
+                uuid=slot.uuid, widest_link=slot.widest_link, failed_to_join=slot.failed_to_join
+            )
             for address, slot in self.memory.slots.items()
-            if slot.uuid and slot.widest_link
+            if slot.uuid and (slot.widest_link or slot.failed_to_join)
         }
         self.memory = Memory(boot_id=boot_id, slots=kept)
 
@@ -108,7 +112,11 @@ class Ledger:
         slot.uuid = uuid or slot.uuid
         return slot
 
-    def examine(self, card: Card, sequence: int, now: float) -> None:
+    def note_driver_unloaded(self) -> None:
+        for slot in self.memory.slots.values():
+            fabric.allow_anew(slot)
+
+    def examine(self, card: Card, sequence: int, now: float, *, plugin_runs: bool) -> None:
         """Take in a reading, which began when the log had come as far as `sequence`."""
         gpu, slot = card.gpu, self.slot(card.gpu.pci_address)
         if gpu.kernel_driver == "vfio-pci":
@@ -128,6 +136,10 @@ class Ledger:
             # The reading may be from before the reset, and would make one fault into two.
             if not (reset_meanwhile and symptom and symptom.action.ends_with_reset):
                 self._update(slot, code, symptom, sequence, now)
+        # Last, because the readings above may have shown a reset.
+        joining = fabric.symptoms(card, slot, self._config, now, plugin_runs=plugin_runs)
+        for code, symptom in joining.items():
+            self._update(slot, code, symptom, sequence, now)
         for key, sighting in list(slot.sightings.items()):
             if sighting.sequence <= sequence and not self._still_stands(sighting, slot, card):
                 del slot.sightings[key]
@@ -173,6 +185,7 @@ class Ledger:
     def _was_reset(self, slot: Slot, sequence: int, set_up: int | None = None) -> None:
         """Ends the faults logged up to `sequence`, and the later ones of that set-up."""
         slot.reset_sequence = max(slot.reset_sequence, sequence)
+        fabric.allow_anew(slot)
         slot.sightings = {
             key: sighting
             for key, sighting in slot.sightings.items()
@@ -194,6 +207,7 @@ class Ledger:
                 reset_sequence=max(slot.reset_sequence, clearance.sequence),
                 cleared_at=clearance.at,
                 switch_ports=slot.switch_ports,
+                failed_to_join=slot.failed_to_join,
                 offered=slot.offered,
             )
 

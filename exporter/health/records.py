@@ -71,6 +71,9 @@ class Slot(Log, omit_defaults=True):
     widest_link: int = 0
     nvlinks_seen_up: frozenset[int] = frozenset()
     switch_ports: list[tuple[str, int]] = []
+    joining_since: float | None = None  # its NVLink fabric, in this set-up
+    joining_energy: float = 0  # its energy counter, when last seen joining
+    failed_to_join: bool = False  # and has not joined since, in this boot or an earlier one
     offered: bool = False  # by a plugin, at any time in this boot
 
 

@@ -75,7 +75,7 @@ def _load(path: Path, shape: type[T]) -> T | None:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """Not synced: all but a link's width is void after the reboot that could lose it."""
+    """Not synced: nearly all of it is void after the reboot that could lose it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{os.getpid()}.new")
     try:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from exporter.health import fabric
 from exporter.health.ledger import Ledger
 from exporter.health.records import Sighting, Slot
 from exporter.health.symptoms import ALARM_SECONDS
@@ -42,9 +43,10 @@ def judge(card: Card, ledger: Ledger, now: float) -> Gpu:
     found = _distinct(found)
     certain = {action for action, reason in found if not reason.suspected}
     faulty = any(action.is_fault for action in certain)
+    doubted = fabric.is_in_doubt(slot) or any(reason.suspected for _, reason in found)
     if any(action.health == FAILED for action in certain):
         health = FAILED
-    elif not faulty and (not card.answered or any(reason.suspected for _, reason in found)):
+    elif not faulty and (doubted or not card.answered):
         health = UNKNOWN
     else:
         health = DEGRADED if any(action.health == DEGRADED for action in certain) else HEALTHY

@@ -104,7 +104,9 @@ SECTIONS = {
         "gpu_pcie_replays_total": _gpu("PCIe packets sent again.", "", _NO_INTEL),
         "gpu_nvlink_up": _gpu("1 if an NVLink is up.", "link"),
         "gpu_nvlink_errors_total": _gpu("Errors on all its NVLinks.", "kind"),
-        "gpu_fabric_state": _gpu("Joining the fabric: 1 not started, 2 under way, 3 done."),
+        "gpu_fabric_state": _gpu(
+            "Joining the fabric: 0 there is none, 1 not started, 2 under way, 3 done."
+        ),
         "gpu_fabric_status": _gpu("NVML's return code for joining the fabric. 0 is success."),
         "gpu_fabric_health": _gpu("Its fabric: 1 healthy, 2 unhealthy, 3 of limited capacity."),
     },

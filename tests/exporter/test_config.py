@@ -54,6 +54,8 @@ def test_an_empty_file_changes_nothing(tmp_path):
         (b"ignored = []", "unknown field `ignored`"),
         (b'ignore = ["3b:00.0"]', "'3b:00.0', which is not a PCI address"),
         (b'nvmlDirs = ["usr/lib"]', "matching regex '^/' - at `$.nvmlDirs[0]`"),
+        (b"fabricStartSeconds = 0", "> 0.0 - at `$.fabricStartSeconds`"),
+        (b"fabricStartSeconds = nan", "at `$.fabricStartSeconds`"),
         (b'[xids]\n79 = "ignore"', "the actions are none, watch"),
         (b'[xids]\nxid79 = "none"', "Expected `int`"),
     ],

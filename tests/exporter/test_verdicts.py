@@ -26,7 +26,7 @@ def test_day_one_is_quiet(host):
         {"nvlinks_down": 0xFF0},
         {"slowdown_temperature": 2},  # newer cards state limits as margins
         {"ecc_corrected": 10**7, "ecc_uncorrected": 3, "pcie_replays": 10**6, "nvlink_crc": 10**9},
-        {"fabric_state": 2, "fabric_status": 27},
+        {"fabric_state": 0, "fabric_status": 27, "fabric_health": 2},
         dict.fromkeys(A100),
     )
     cards = [make_gpu(n, readings=A100 | quirk) for n, quirk in enumerate(quirks)]

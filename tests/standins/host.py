@@ -206,6 +206,13 @@ class StandInHost:
         self.change_gpu(uuid, lost=False, readings=_after_reset(self.gpu(uuid).readings))
         self._named.discard(uuid)
 
+    def reload_driver(self):
+        """NVML's energy counter runs from the driver's loading."""
+        self._named.clear()
+        for gpu in self.gpus:
+            if gpu.readings.get("energy"):
+                self.set_readings(gpu.uuid, energy=1000)
+
     def reboot(self, boot_id=None):
         self.set_gpus(replace(g, lost=False, readings=_after_reset(g.readings)) for g in self.gpus)
         self.set_boot_id(boot_id or str(uuids.uuid4()))

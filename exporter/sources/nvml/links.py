@@ -57,11 +57,13 @@ def _fabric(card: OpenCard) -> None:
         (nv.nvmlDeviceGetGpuFabricInfo, nv.c_nvmlGpuFabricInfo_t()),
     )
     info = next((info for call, info in versions if card.ask(call, byref(info)) is not None), None)
+    if info is None:
+        return
     # One byte in nvml.h; the binding reads the padding after it too.
-    if info and (state := info.state & 0xFF):
-        card.keep("fabric_state", state)
-        if state == nv.NVML_GPU_FABRIC_STATE_COMPLETED:
-            card.keep("fabric_status", info.status)
+    card.keep("fabric_state", state := info.state & 0xFF)
+    if state == nv.NVML_GPU_FABRIC_STATE_COMPLETED:
+        card.keep("fabric_status", info.status)
+    if state != nv.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED:
         card.keep("fabric_health", getattr(info, "healthSummary", None) or None)
 
 

@@ -18,6 +18,7 @@ from exporter.sources.nvml.library import LIBRARY, find_library
 from exporter.sources.reading import Unreadable
 
 NAME = "nvml"
+NOT_LOADED = "DriverNotLoaded"
 _REASONS = {"LibRmVersionMismatch": "VersionMismatch", "NoPermission": "PermissionDenied"}
 _SWITCH_PORTS_SECONDS = 600
 _NOT_FOUND = (
@@ -70,7 +71,7 @@ class Nvml:
         bound = {gpu.pci_address for gpu in bus or () if gpu.kernel_driver == "nvidia"}
         if bus is not None and not bound and not procfs.module_loaded(self._root):
             # Not asked, because NVML would try to load the module, even in mid-upgrade.
-            raise Unreadable("DriverNotLoaded", "the nvidia kernel module is not loaded", state)
+            raise Unreadable(NOT_LOADED, "the nvidia kernel module is not loaded", state)
         if why := occasion.maintenance or procfs.module_in_transit(self._root):
             raise Unreadable("Maintenance", f"NVML is left alone: {why}", state)
         if (library := find_library(self._root, self._config.nvml_dirs)) is None:
