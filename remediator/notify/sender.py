@@ -111,14 +111,23 @@ class Sender:
             log.error("%s: %s; a short form follows", about, error)
             self._refused.add((message.key, kind))
             return False
+        self._back_off(error, now)
+        # Slack cannot tell a repeat from a new post. Only an edit is safe to make twice.
+        if error.fault is Fault.ANSWER_LOST and kind is not Kind.EDIT:
+            log.warning("%s: %s; the message may have arrived, so it is not repeated", about, error)
+            self._mark_told(sent, None, now)
+            return True
         if is_new:
-            level = logging.WARNING if error.fault is Fault.PASSING else logging.ERROR
+            passing = error.fault in (Fault.PASSING, Fault.ANSWER_LOST)
+            level = logging.WARNING if passing else logging.ERROR
             log.log(level, "%s; messages wait in the outbox", error)
-        self._failures_in_a_row += 1
         self._tries[message.key] += not error.retry_after
+        return False
+
+    def _back_off(self, error: SlackError, now: float) -> None:
+        self._failures_in_a_row += 1
         backoff = min(2 ** min(self._failures_in_a_row, 10), _LONGEST_WAIT_SECONDS)
         self.next_call_at = now + max(error.retry_after or backoff, _CALL_SECONDS)
-        return False
 
     def _mark_told(self, sent: _UnderWay, posted: Posted | None, now: float) -> None:
         message, kind = sent.call.message, sent.call.kind

@@ -4,9 +4,9 @@ import logging
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from typing import Any, NamedTuple
-from urllib.error import URLError
+from urllib.error import HTTPError, URLError
 
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError, SlackClientError
@@ -23,6 +23,7 @@ _AS_WRITTEN: dict[str, Any] = {"parse": "none", "link_names": False}
 
 class Fault(Enum):
     PASSING = auto()
+    ANSWER_LOST = auto()  # the whole call went out, so it may well have worked
     SET_UP = auto()  # nothing gets through until a person mends it
     CHANNEL = auto()  # likewise, for this channel
     CONTENT = auto()
@@ -109,13 +110,22 @@ class Slack:
             answer = error.response
             code = answer.data.get("error") if isinstance(answer.data, dict) else None
             raise self._refusal(answer.status_code, str(code), answer.headers) from None
-        except OSError as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            reason = f"cannot reach Slack: {self._settings.clean(str(cause))}"
+        except URLError as error:  # urllib wraps only what fails before the whole request is out
+            reason = f"cannot reach Slack: {self._settings.clean(str(error.reason))}"
+        except (OSError, IncompleteRead) as error:
+            raise self._cut_off(error) from None
         except (HTTPException, SlackClientError, ValueError, LookupError, AttributeError) as error:
             # The SDK takes an answer's encoding and shape on trust. The text may quote anything.
             reason = f"cannot read Slack's answer ({type(error).__name__})"
         raise SlackError(reason, Fault.PASSING)
+
+    def _cut_off(self, error: Exception) -> SlackError:
+        cause = error.__context__
+        while cause and not isinstance(cause, HTTPError):
+            cause = cause.__context__
+        if isinstance(cause, HTTPError):  # only the text of a refusal is missing
+            return self._refusal(cause.code, "", dict(cause.headers))
+        return SlackError(f"Slack's answer was lost ({type(error).__name__})", Fault.ANSWER_LOST)
 
     def _refusal(self, status: int, error: str, headers: Mapping[str, Any]) -> SlackError:
         if status == 429:
@@ -123,6 +133,8 @@ class Slack:
             asked = int(wait) if re.fullmatch(r"[0-9]{1,9}", wait) else _USUAL_RETRY_AFTER
             seconds = min(asked, _LONGEST_RETRY_AFTER)
             return SlackError(f"Slack's rate limit asks for {seconds} s", Fault.PASSING, seconds)
+        if status == 504:  # a gateway passed the call on, and tired of waiting
+            return SlackError("Slack's answer was lost (HTTP 504)", Fault.ANSWER_LOST)
         if status >= 500:
             return SlackError(f"Slack is failing (HTTP {status})", Fault.PASSING)
         if not re.fullmatch(r"[a-z_]{1,60}", error):

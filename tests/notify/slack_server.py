@@ -4,6 +4,8 @@ import html
 import json
 import math
 import re
+import socket
+import struct
 import threading
 import time
 from collections import deque
@@ -25,7 +27,8 @@ WEBHOOK_STATUSES = {
     "no_service": 404,
     "channel_is_archived": 410,
 }
-HANG_UP = "hang up"
+# Ways to lose the answer to a call that has worked.
+LOSSES = HANG_UP, RESET, SILENCE, CUT_OFF, GATEWAY = "hang-up", "reset", "silence", "cut-off", "504"
 
 
 class Refusal(Exception):
@@ -100,7 +103,7 @@ def _is_block(block):
 
 
 class SlackServer:
-    """`trouble(method, body)` may raise Refusal or Raw, wait, or return HANG_UP to lose a reply."""
+    """`trouble(method, body)` may raise Refusal or Raw, wait, or return one of the LOSSES."""
 
     def __init__(self, clock=time.monotonic):
         self.messages = []
@@ -166,7 +169,11 @@ class SlackServer:
             return Raw(WEBHOOK_STATUSES[str(refusal)], str(refusal))
         except Raw as raw:
             return raw
-        return None if outcome == HANG_UP else Raw(200, result)
+        if outcome == CUT_OFF:
+            return Raw(200, result[:1], {"Content-Length": len(result)})
+        if outcome == GATEWAY:
+            return Raw(504, "<html>Gateway Time-out</html>")
+        return outcome if outcome in LOSSES else Raw(200, result)
 
     def _hook(self, path, body):
         if path != WEBHOOK_PATH:
@@ -237,7 +244,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         answer = self.server.slack.answer(self.path, self.headers["Authorization"], body)
-        if answer is None:
+        if answer == RESET:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+        elif answer == SILENCE:
+            self.rfile.read()  # until the caller gives up
+        if answer in LOSSES:
             return
         self.send_response(answer.status)
         for name, value in {"Content-Length": len(answer.body.encode()), **answer.headers}.items():

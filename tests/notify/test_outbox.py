@@ -12,7 +12,7 @@ from remediator.store import migrate
 from remediator.store.store import Store
 from tests.notify.conftest import by_webhook, either_engine, either_way
 from tests.notify.harness import DRIFT, OLD_DRIFT, PINNED, REPAIR, STALE, finding
-from tests.notify.slack_server import HANG_UP, TOKEN, WEBHOOK_PATH, Raw, rate_limited
+from tests.notify.slack_server import TOKEN, WEBHOOK_PATH, Raw, rate_limited
 
 FAULT, OTHER = finding(), finding(node="gpu-2")
 
@@ -126,14 +126,6 @@ def test_with_the_database_down_it_alerts_and_then_catches_up(start, slack, post
     second.wait(20)
     (message,) = slack.channel
     assert "Resolved" in message.title
-
-
-@either_way
-def test_a_lost_reply_costs_one_repeat_and_no_loss(notifier, slack):
-    slack.trouble = lambda method, body: HANG_UP if len(slack.calls) == 1 else None
-    notifier.see(FAULT)
-    notifier.wait(300)
-    assert (len(slack.channel), notifier.delivery.pending) == (2, 0)
 
 
 @pytest.mark.parametrize(
