@@ -41,6 +41,17 @@ spec:
   policyName: gpu-warden-own-node
   validationActions: [Deny]
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+value: 1000000000
+preemptionPolicy: Never
+description: Waits for room, and evicts no other pod.
+metadata:
+  name: gpu-exporter
+  labels:
+    app.kubernetes.io/name: gpu-warden
+    app.kubernetes.io/instance: "gpu-warden"
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -81,7 +92,7 @@ spec:
       # NVML names the processes on a GPU by their ids on the node.
       hostPID: true
       enableServiceLinks: false
-      priorityClassName: system-node-critical
+      priorityClassName: "gpu-exporter"
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -141,8 +152,8 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 10m
-              memory: 100Mi
+              cpu: "0"
+              memory: "0"
           # Nothing less lets a container open the GPUs without being allotted them.
           securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0, readOnlyRootFilesystem: true}
           # The usual place is in /dev, which is the node's.

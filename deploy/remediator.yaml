@@ -1,5 +1,16 @@
 # Rendered from deploy/chart by `python -m deploy.render`. Do not edit.
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+value: 1000000000
+preemptionPolicy: Never
+description: Waits for room, and evicts no other pod.
+metadata:
+  name: gpu-remediator
+  labels:
+    app.kubernetes.io/name: gpu-warden
+    app.kubernetes.io/instance: "gpu-warden"
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -55,6 +66,7 @@ spec:
     spec:
       serviceAccountName: gpu-remediator
       enableServiceLinks: false
+      priorityClassName: "gpu-remediator"
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:

@@ -45,12 +45,13 @@ exporter:
   devicePluginDir: ""
   # None is only for nodes whose / is a private mount; a driver mounted later is then not seen.
   mountPropagation: HostToContainer
-  # On a full node this preempts a pod of lower priority, which may be a training job.
-  priorityClassName: system-node-critical
+  # Empty means the chart's own class, which evicts nothing. Another may evict a training job.
+  priorityClassName: ""
   # Grant the quota without which some clusters refuse a system-* priority. Always done on GKE.
   priorityQuota: false
   resources:
-    requests: {cpu: 10m, memory: 100Mi}
+    # So that it fits on a full node. A request that is left out would be as high as its limit.
+    requests: {cpu: "0", memory: "0"}
     limits: {memory: 512Mi}
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: [{operator: Exists}]
@@ -82,6 +83,7 @@ remediator:
   config: {}
   # With dryRun false: `helm uninstall` lifts our cordons, and removes our conditions and annotations.
   releaseOnUninstall: true
+  # Empty means the chart's own class, which evicts nothing.
   priorityClassName: ""
   resources:
     requests: {cpu: 50m, memory: 200Mi}

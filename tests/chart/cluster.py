@@ -33,8 +33,8 @@ class Cluster:
             self._installed = chart, values
         return self._notes
 
-    def add_node(self, name, labels=None, taints=()):
-        room = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+    def add_node(self, name, labels=None, taints=(), pods=110):
+        room = {"cpu": "4", "memory": "16Gi", "pods": str(pods)}
         usual = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
         ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
         node = {

@@ -85,7 +85,7 @@ def test_a_restricted_namespace_admits_the_remediator_and_the_notes_admit_the_ex
     assert cluster.pod("remediator")
 
     def create(workload):
-        spec = pod_spec(workload) | {"serviceAccountName": "default"}
+        spec = pod_spec(workload) | {"serviceAccountName": "default", "priorityClassName": ""}
         cluster.api.create(f"{CORE}/pods", {"metadata": {"name": "p"}, "spec": spec}, dryRun="All")
 
     objects = render(remediator=REPAIRS)
@@ -228,20 +228,17 @@ def test_with_no_volume_the_remediator_keeps_off_gpu_nodes(cluster):
     cluster.api.delete("/api/v1/namespaces/default/pods/filler")
 
 
-def test_the_exporter_gets_onto_a_full_and_tainted_node(cluster):
-    cluster.install(distribution="gke")
-    filler = {"name": "c", "image": IMAGE, "resources": {"requests": {"cpu": "4"}}}
-    pod = {"metadata": {"name": "job"}, "spec": {"nodeName": "full", "containers": [filler]}}
-    cluster.api.create("/api/v1/namespaces/default/pods", pod)
-    cluster.add_node("full", taints=[{"key": "team", "effect": "NoSchedule"}])
-    assert cluster.pod("exporter", "full")
+def test_an_exporter_that_is_made_critical_has_its_quota_on_gke(cluster):
+    notes = cluster.install(
+        distribution="gke", exporter={"priorityClassName": "system-node-critical"}
+    )
+    assert cluster.pod("exporter", "gpu-1")["spec"]["priorityClassName"] == "system-node-critical"
     # GKE asks for a quota that covers the pods; here it can only be seen to count them.
     quota = "resourcequotas", "gpu-warden-critical-pods"
-    wait_for(lambda: cluster.find(*quota)["status"].get("used") == {"pods": "3"}, "three counted")
-    cluster.api.delete("/api/v1/nodes/full")
-    cluster.api.delete(
-        f"{CORE}/pods", {"gracePeriodSeconds": 0}, fieldSelector="spec.nodeName=full"
-    )
+    wait_for(lambda: cluster.find(*quota)["status"].get("used") == {"pods": "2"}, "two counted")
+
+    cluster.helm(*commands_in(notes, r"helm (.*priorityClassName=)")[0])
+    assert cluster.pod("exporter", "gpu-1")["spec"]["preemptionPolicy"] == "Never"
 
 
 def test_postgres_has_two_replicas_and_secrets_reach_only_the_environment(
@@ -288,7 +285,7 @@ def test_a_second_install_is_refused(cluster):
         f"--kubeconfig={cluster.plane.kubeconfig}",
         f"--set=image.repository={IMAGE},crd.install=false",
     )
-    with pytest.raises(Refused, match=r"ClusterRole .* exists"):
+    with pytest.raises(Refused, match=r"(ClusterRole|PriorityClass) .* exists"):
         helm("install", "second", CHART, "--namespace=default", *flags)
 
 
@@ -407,6 +404,7 @@ def test_uninstalling_frees_our_nodes_and_keeps_the_data(cluster, tmp_path):
     assert [each["type"] for each in node["status"]["conditions"]] == ["Ready"]
     assert cluster.node("cpu-1")["spec"]["unschedulable"]
     kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,serviceaccounts,crds,pvc"
+    kinds += ",priorityclasses"
     left = cluster.plane.kubectl(
         "get", kinds, "-A", "-oname", "-lapp.kubernetes.io/name=gpu-warden"
     )

@@ -51,6 +51,20 @@ metadata:
   {{- include (eq $kind "Role" | ternary "gpu-warden.metadata" "gpu-warden.clusterMetadata") (list $root $role) | nindent 2 }}
 {{- end }}
 
+{{/*
+Takes (list $ NAME). Only a class can keep a pod from preempting: one without a class takes the
+cluster's default, or preempts the pods below 0. The value is the highest that a class may have, and
+below the critical ones, for which the kubelet evicts whatever the policy says. It cannot be changed.
+*/}}
+{{- define "gpu-warden.priorityClass" -}}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+value: 1000000000
+preemptionPolicy: Never
+description: Waits for room, and evicts no other pod.
+metadata: {{- include "gpu-warden.clusterMetadata" . | nindent 2 }}
+{{- end }}
+
 {{- define "gpu-warden.image" -}}
 {{- $image := .Values.image }}
 {{- $repository := required "set image.repository to where you pushed the image: see docs/install.md" $image.repository }}

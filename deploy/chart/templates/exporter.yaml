@@ -3,6 +3,10 @@
 {{- $kubeletDir := $exporter.kubeletDir | default (get $distributionDirs .Values.distribution) }}
 {{- $pluginDir := $exporter.devicePluginDir | default (and $kubeletDir "/var/lib/kubelet/device-plugins") }}
 {{- $config := $exporter.config | default dict | toToml -}}
+{{- if not $exporter.priorityClassName -}}
+{{ include "gpu-warden.priorityClass" (list . "gpu-exporter") }}
+---
+{{ end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "gpu-warden.metadata" (list . "gpu-exporter") | nindent 2 }}
@@ -27,7 +31,8 @@ spec:
       # NVML names the processes on a GPU by their ids on the node.
       hostPID: true
       {{- include "gpu-warden.podBasics" . | nindent 6 }}
-      {{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      priorityClassName: {{ $exporter.priorityClassName | default "gpu-exporter" | quote }}
+      {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
       {{- with get $exporter $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}

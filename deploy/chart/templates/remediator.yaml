@@ -27,6 +27,10 @@
 {{- range $key, $given := $remediator.affinity }}
 {{- $_ := set $affinity $key $given }}
 {{- end -}}
+{{- if not $remediator.priorityClassName -}}
+{{ include "gpu-warden.priorityClass" (list . "gpu-remediator") }}
+---
+{{ end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "gpu-warden.metadata" (list . "gpu-remediator") | nindent 2 }}
@@ -57,10 +61,9 @@ spec:
     spec:
       serviceAccountName: gpu-remediator
       {{- include "gpu-warden.podBasics" . | nindent 6 }}
-      {{- range $key := list "priorityClassName" "nodeSelector" }}
-      {{- with get $remediator $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
+      priorityClassName: {{ $remediator.priorityClassName | default "gpu-remediator" | quote }}
+      {{- with $remediator.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}
       tolerations: {{- include "gpu-warden.remediatorTolerations" . | nindent 8 }}
       affinity: {{- toYaml $affinity | nindent 8 }}

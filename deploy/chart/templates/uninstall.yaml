@@ -26,6 +26,9 @@ rules:
 {{ include "gpu-warden.binding" (list . "ClusterRole" $name $name) }}
   annotations: {{- toYaml $rights | nindent 4 }}
 ---
+{{ include "gpu-warden.priorityClass" (list . $name) }}
+  annotations: {{- toYaml $rights | nindent 4 }}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -49,6 +52,7 @@ spec:
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
+      priorityClassName: {{ $name }}
       {{- include "gpu-warden.podBasics" . | nindent 6 }}
       {{- with .Values.remediator.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
