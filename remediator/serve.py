@@ -16,6 +16,8 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
 from remediator.model.errors import UserFacingError
+from remediator.model.json_text import json_text
+from remediator.model.text import printable
 from remediator.store.pages import TOPICS, Filters, read_page
 from remediator.store.store import Store
 
@@ -28,7 +30,7 @@ _LOCAL_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
 @dataclass
 class _Served:
-    database_url: str | None
+    database_url: Callable[[], str | None]
     registry: CollectorRegistry
     is_alive: Callable[[], bool]
     is_ready: Callable[[], bool]
@@ -38,7 +40,7 @@ class _Served:
 @contextmanager
 def serve(
     listen: str,
-    database_url: str | None,
+    database_url: Callable[[], str | None],
     registry: CollectorRegistry,
     is_alive: Callable[[], bool],
     is_ready: Callable[[], bool],
@@ -112,15 +114,16 @@ class _Handler(BaseHTTPRequestHandler):
         served = self.server.served
         if not self._is_local():
             return self._say(HTTPStatus.FORBIDDEN, "records are served only through a port-forward")
-        if served.database_url is None:
-            return self._say(HTTPStatus.NOT_FOUND, "this remediator keeps no database")
+        url = served.database_url()
+        if url is None:
+            return self._say(HTTPStatus.SERVICE_UNAVAILABLE, "this remediator is still starting")
         try:
             filters = _filters(query)
         except ValueError as error:
             return self._say(HTTPStatus.BAD_REQUEST, str(error))
         try:
-            with served.one_reader, Store.open(served.database_url, read_only=True) as store:
-                body = msgspec.json.encode(read_page(store, topic, filters))
+            with served.one_reader, Store.open(url, read_only=True) as store:
+                body = json_text(read_page(store, topic, filters)).encode()
         except UserFacingError as error:
             return self._say(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         return self._send(HTTPStatus.OK, body, "application/json")
@@ -132,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
         return self.client_address[0] in _LOCAL_PEERS and name in _LOCAL_NAMES
 
     def _say(self, status: HTTPStatus, text: str) -> None:
-        self._send(status, f"{text}\n".encode(), "text/plain; charset=utf-8")
+        self._send(status, f"{printable(text)}\n".encode(), "text/plain; charset=utf-8")
 
     def _send(self, status: HTTPStatus, body: bytes, content_type: str) -> None:
         self.send_response(status)

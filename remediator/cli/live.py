@@ -1,25 +1,27 @@
 """A `run` that watches the cluster: the loop, with its port, its Lease and those who listen."""
 
+import logging
 import math
-import signal
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from remediator.cli.reading import listing_progress
-from remediator.cluster.client import Client
+from remediator.cli.signals import StopSignals
+from remediator.cluster.client import Client, Throttled
 from remediator.cluster.lease import Lease
 from remediator.cluster.writer import Writer, check_permissions
 from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.notify import notifying
-from remediator.notify.settings import slack_settings
+from remediator.notify.settings import Settings, slack_settings
 from remediator.reconcile.loop import Loop
 from remediator.reconcile.rounds import Assessment, Rounds
+from remediator.store.database import StoreError, WrongDatabase
 from remediator.store.location import default_url
 from remediator.store.store import Store
 from remediator.telemetry.decision_log import DecisionLog
@@ -29,6 +31,8 @@ from remediator.telemetry.probes import Probes
 
 if TYPE_CHECKING:
     from remediator.telemetry.metrics import Metrics
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
@@ -40,74 +44,128 @@ class LiveRun:
     dry_run: bool
     timeout: float | None  # with --once
     listen: str | None
+    _probes: Probes = field(default_factory=Probes)
+    _metrics: "Metrics | None" = None
+    _deadline: float = math.inf
+    _show_plan: Callable[[Assessment], None] | None = None  # until the first is shown
 
     def run(self, show_plan: Callable[[Assessment], None]) -> None:
-        client, once = self.client, self.timeout is not None
-        deadline = time.monotonic() + (self.timeout or math.inf)
-        stop, slack = _stop_on_signals(), slack_settings()
-        cluster = client.cluster_id()
-        url = self.database or default_url(cluster)
-        probes = Probes()
-        listeners: list[Listener] = [probes, DecisionLog(dry_run=self.dry_run)]
+        self._show_plan = show_plan
+        self._deadline = time.monotonic() + (self.timeout or math.inf)
+        signals, slack = StopSignals(), slack_settings()
         with ExitStack() as stack:
-            # The port opens first: a long migration must not fail the liveness probe.
-            metrics = self._serve(stack, url, probes)
-            store = stack.enter_context(Store.open(url))
-            store.claim(cluster)
-            lease = writer = events = None
-            if not self.dry_run:
-                check_permissions(client)
-                lease = Lease(client, self.namespace)
-            probes.started = True
-            if lease:
-                if not lease.acquire(stop, deadline):
+            # The port opens first: no wait and no long migration must fail the liveness probe.
+            self._serve(stack)
+            try:
+                self._new_term(signals)
+                store = self._open_store(stack)
+                if not self.dry_run:
+                    check_permissions(self.client)
+            except Throttled:
+                if signals.received:
                     return
-                stack.callback(lease.release)
-                lease.keep(stop.set)  # from now: loading a long history may outlast it
+                raise
+            self._probes.started = True
+            if self.dry_run:
+                self._work(store, slack, None, self._new_term(signals))
+            else:
+                self._lead(store, slack, signals)
+
+    def _new_term(self, signals: StopSignals) -> threading.Event:
+        stop = signals.new_event()
+        self.client.wait_when_throttled(stop, self._deadline)
+        return stop
+
+    def _open_store(self, stack: ExitStack) -> Store:
+        cluster = self.client.cluster_id()
+        self.database = self.database or default_url(cluster)
+        store = stack.enter_context(Store.of_cluster(self.database, cluster))
+        try:
+            store.connect()  # now, so that a standby tells of wrong settings too
+        except StoreError as error:
+            if self.timeout is not None or isinstance(error, WrongDatabase):
+                raise
+            log.warning("starting without the database: %s", error)
+        return store
+
+    def _lead(self, store: Store, slack: Settings | None, signals: StopSignals) -> None:
+        lease = Lease(self.client, self.namespace)
+        if self._metrics:
+            self._metrics.lease = lease
+        while lease.acquire(stop := self._new_term(signals), self._deadline):
+            lease.keep(stop.set)  # from now: loading a long history may outlast it
+            try:
+                self._work(store, slack, lease, stop)
+                if lease.is_held():
+                    return
+            finally:
+                lease.release()
+            # Any other loss may be this process's own fault, which a new start can cure.
+            if not lease.throttled:
+                raise UserFacingError("lost the Lease, so stopped writing")
+            log.warning("the Lease ran out while the API server was busy: standing by")
+            self._probes.stand_by()
+            if self._metrics:
+                self._metrics.stand_by()
+
+    def _work(
+        self, store: Store, slack: Settings | None, lease: Lease | None, stop: threading.Event
+    ) -> None:
+        """From a new look at the database and the cluster, until `stop`."""
+        client, metrics, once = self.client, self._metrics, self.timeout is not None
+        listeners: list[Listener] = [self._probes, DecisionLog(dry_run=self.dry_run)]
+        # Only now: until we held the Lease, another remediator was adding to the journal.
+        rounds = Rounds(
+            store,
+            self.policy,
+            client.now(),
+            dry_run=self.dry_run,
+            lasting=not once,
+            in_flight=lease.in_flight if lease else (),
+        )
+        with ExitStack() as stack:
+            writer = events = None
+            if lease:
                 writer = Writer(client, lease, self.namespace)
                 events = stack.enter_context(EventSender(client))
                 listeners.append(EventReporter(events.send))
-            may_send = lease.is_held if lease else lambda: True
             notifier = stack.enter_context(
-                notifying(slack, url, dry_run=self.dry_run, may_send=may_send)
+                notifying(
+                    slack,
+                    self.database,
+                    dry_run=self.dry_run,
+                    may_send=lease.is_held if lease else lambda: True,
+                    may_store=lambda: rounds.loaded,
+                )
             )
             listeners += filter(None, (notifier, metrics))
             if metrics:
-                metrics.lease, metrics.events, metrics.notifier = lease, events, notifier
+                metrics.events, metrics.notifier = events, notifier
             listing = stack.enter_context(ExitStack())
             listing.enter_context(listing_progress(client))
-            # Only now: until we held the Lease, another remediator was adding to the journal.
-            rounds = Rounds(
-                store, self.policy, client.now(), dry_run=self.dry_run, lasting=not once
-            )
-            loop = Loop(client, self.namespace, rounds, writer, listeners)
 
             def show_first(assessment: Assessment) -> None:
                 listing.close()
-                show_plan(assessment)
+                show_plan, self._show_plan = self._show_plan, None
+                if show_plan and once:
+                    show_plan(assessment)
+                elif show_plan:
+                    with rounds.confinement.trying("show the plan"):
+                        show_plan(assessment)
 
-            loop.run(stop, show_first, once=once, deadline=deadline)
-            if lease and not lease.is_held():
-                raise UserFacingError("lost the Lease, so stopped writing")
-        if once and loop.failed_writes:
+            loop = Loop(client, self.namespace, rounds, writer, listeners)
+            loop.run(stop, show_first, once=once, deadline=self._deadline)
+        if once and loop.failed_writes and (lease is None or lease.is_held()):
             _, why = next(iter(loop.failed_writes.values()))
             raise UserFacingError(why)
 
-    def _serve(self, stack: ExitStack, url: str, probes: Probes) -> "Metrics | None":
+    def _serve(self, stack: ExitStack) -> None:
         if self.listen is None:
-            return None
+            return
         # Imported late: a run with no port has no use for their time and memory.
         from remediator.serve import serve
         from remediator.telemetry.metrics import Metrics
 
-        metrics = Metrics(dry_run=self.dry_run)
-        checks = (probes.is_alive, probes.is_ready)
-        stack.enter_context(serve(self.listen, url, metrics.registry, *checks))
-        return metrics
-
-
-def _stop_on_signals() -> threading.Event:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+        self._metrics = Metrics(dry_run=self.dry_run)
+        served = (self._metrics.registry, self._probes.is_alive, self._probes.is_ready)
+        stack.enter_context(serve(self.listen, lambda: self.database, *served))

@@ -1,7 +1,6 @@
 """Inventory, changes and incidents as tables, JSON and CSV."""
 
 import csv
-import json
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from remediator.cli.terminal import console
+from remediator.cli.terminal import console, print_json
 from remediator.model.history import ChangeKind
 from remediator.model.text import moment, printable
 from remediator.store.pages import Page
@@ -18,7 +17,7 @@ from remediator.store.records import ActionRecord, ChangeRecord, IncidentRecord,
 
 def show(page: Page, output: str) -> None:
     if output == "json":
-        print(json.dumps(msgspec.to_builtins(page), indent=2))
+        print_json(page)
     elif output == "csv":
         _write_csv(page)
     elif page.inventory is not None:

@@ -1,16 +1,20 @@
-"""Requests to the API server: each has a timeout, and none is repeated behind our back."""
+"""Requests to the API server. Each has a timeout, and only one that was turned away is repeated."""
 
+import copy
+import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import Self, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 
+from remediator.cluster.nesting import flattened
 from remediator.model.errors import UserFacingError
 from remediator.model.objects import Metadata
 from remediator.model.text import excerpt
@@ -19,9 +23,14 @@ _CONNECT_SECONDS = 5
 _READ_SECONDS = 30
 # A line that takes longer to read was not in a buffer yet.
 _BUFFERED_SECONDS = 0.002
+_PATIENCE_SECONDS = 60
+_USUAL_RETRY_SECONDS = 2  # after a 429 that names no time
+_LONGEST_RETRY_SECONDS = 300
+_COMPLAINT_SECONDS = 300
 
 Query = Mapping[str, str | int]
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class ApiError(UserFacingError):
@@ -36,6 +45,18 @@ class ApiError(UserFacingError):
     def may_pass(self) -> bool:
         """No answer came, or one that a starting or overloaded server gives."""
         return self.status is None or self.status in (410, 429) or self.status >= 500
+
+
+class Throttled(ApiError):
+    """A 429 that is no disruption budget's: the server was too busy, and did nothing."""
+
+    def __init__(self, message: str, retry_after: float | None) -> None:
+        super().__init__(message, 429)
+        self.retry_after = retry_after
+
+    @property
+    def wait_seconds(self) -> float:
+        return self.retry_after or _USUAL_RETRY_SECONDS
 
 
 class _Cause(msgspec.Struct):
@@ -57,20 +78,46 @@ class _Named(msgspec.Struct):
     metadata: Metadata
 
 
+@dataclass
+class _Shared:
+    """By a client and its copies."""
+
+    clock: tuple[datetime, float]
+    stop: threading.Event = field(default_factory=threading.Event)
+    deadline: float | None = None
+    complain_at: float = 0
+
+
 class Client:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         # Imported late: the library takes longer to load than a snapshot takes to diagnose.
         from kubernetes.client.rest import RESTClientObject
 
         from remediator.cluster.credentials import load_credentials
+        from remediator.cluster.tls import accept_old_authorities
 
         self._configuration = load_credentials(kubeconfig, context)
         self._configuration.connection_pool_maxsize = 24
         self._configuration.keep_alive = True
         self._pool = RESTClientObject(self._configuration).pool_manager
+        try:
+            accept_old_authorities(self._pool, self._configuration)
+        except urllib3.exceptions.LocationValueError:
+            raise UserFacingError("the kubeconfig's server is not a URL") from None
         self.objects_listed = 0  # to show progress
         self._token_lock = threading.Lock()
-        self._clock = (datetime.now(UTC), time.monotonic())
+        self._shared = _Shared((datetime.now(UTC), time.monotonic()))
+        self._patience: float | None = None
+
+    def wait_when_throttled(self, stop: threading.Event, deadline: float) -> None:
+        """From now on a request waits that long for a busy server, rather than a minute."""
+        self._shared.stop, self._shared.deadline = stop, deadline
+
+    def with_patience(self, seconds: float) -> Self:
+        """The same connections and clock, for requests that wait only so long."""
+        other = copy.copy(self)
+        other._patience = seconds
+        return other
 
     @property
     def server(self) -> str:
@@ -78,7 +125,7 @@ class Client:
 
     def now(self) -> datetime:
         """The API server's time, to about a second."""
-        stamp, taken = self._clock
+        stamp, taken = self._shared.clock
         return stamp + timedelta(seconds=time.monotonic() - taken)
 
     def cluster_id(self) -> str:
@@ -87,7 +134,10 @@ class Client:
 
     def decode(self, body: bytes, kind: type[T]) -> T:
         try:
-            return msgspec.json.decode(body, type=kind)
+            try:
+                return msgspec.json.decode(body, type=kind)
+            except RecursionError:
+                return msgspec.json.decode(flattened(body), type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ApiError(f"{self.server} does not answer as an API server: {error}") from None
 
@@ -100,7 +150,22 @@ class Client:
         *,
         seconds: float = _READ_SECONDS,
     ) -> bytes:
-        return self._send(method, path, query, body, seconds, stream=False).data
+        """While the server says to come back later, it does, as long as its patience lasts."""
+        shared, patience = self._shared, self._patience
+        stop, deadline = shared.stop, shared.deadline
+        if patience is not None or deadline is None:
+            deadline = time.monotonic() + (_PATIENCE_SECONDS if patience is None else patience)
+        while True:
+            try:
+                return self._send(method, path, query, body, seconds, stream=False).data
+            except Throttled as error:
+                if time.monotonic() + error.wait_seconds > deadline:
+                    raise
+                if time.monotonic() >= shared.complain_at:
+                    shared.complain_at = time.monotonic() + _COMPLAINT_SECONDS
+                    log.warning("waiting for the API server, which is busy: %s", error)
+                if stop.wait(error.wait_seconds):
+                    raise
 
     def stream(
         self, path: str, query: Query, *, seconds: float, gather_seconds: float = 0
@@ -163,7 +228,7 @@ class Client:
             stamp = parsedate_to_datetime(header)
             # The header is cut to whole seconds: keep a clock that agrees with it.
             if not 0 <= (self.now() - stamp).total_seconds() < 2:
-                self._clock = (stamp + timedelta(seconds=0.5), time.monotonic())
+                self._shared.clock = (stamp + timedelta(seconds=0.5), time.monotonic())
 
     def _unreachable(self, error: Exception) -> ApiError:
         cause = error.__cause__ or error
@@ -176,11 +241,22 @@ class Client:
             status = Status(message=f"{self.server} answered {response.status} {response.reason}")
         causes = status.details.causes if status.details else ()
         message = " ".join([status.message, *(cause.message for cause in causes)])
+        reasons = tuple(cause.reason for cause in causes)
+        if response.status == 429 and "DisruptionBudget" not in reasons:
+            return Throttled(excerpt(message), _retry_after(response))
         if response.status == 401:
             message = f"{self.server} does not accept our credentials: {message}"
         elif response.status == 403:
             message = f"permission denied: {message}"
-        return ApiError(excerpt(message), response.status, tuple(c.reason for c in causes))
+        return ApiError(excerpt(message), response.status, reasons)
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:
+    try:
+        seconds = urllib3.Retry().get_retry_after(response)
+    except urllib3.exceptions.InvalidHeader:
+        return None
+    return None if seconds is None else min(max(seconds, 1), _LONGEST_RETRY_SECONDS)
 
 
 def _gathered(response: urllib3.BaseHTTPResponse, seconds: float) -> Iterator[bytes]:

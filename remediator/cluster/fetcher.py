@@ -11,11 +11,12 @@ from remediator.model.view import Kind, Lookup, View
 
 _REFRESH_SECONDS = 20
 _FORGET_SECONDS = 60
+_PATIENCE_SECONDS = 5  # with a busy server: a node's diagnosis may be waiting
 
 
 class Fetcher:
     def __init__(self, client: Client, view: View, tell: Callable[[Fetched], None]) -> None:
-        self._client = client
+        self._client = client.with_patience(_PATIENCE_SECONDS)
         self._view = view
         self._tell = tell
         self._pool = ThreadPoolExecutor(8)

@@ -15,11 +15,13 @@ from datetime import datetime
 import msgspec
 
 from exporter.report.schema import Timestamp
-from remediator.cluster.client import ApiError, Client
+from remediator.cluster.client import ApiError, Client, Throttled
 from remediator.model.errors import UserFacingError
 from remediator.model.objects import Fields, Metadata
+from remediator.remedy.journal import LATEST_ARRIVAL, InFlight
 
 NAME = "gpu-warden"
+IN_FLIGHT = "gpuwarden.io/in-flight"
 _API = "/apis/coordination.k8s.io/v1"
 _DURATION_SECONDS = 15
 _RENEW_DEADLINE_SECONDS = 10
@@ -46,6 +48,14 @@ class _Record(Fields, kw_only=True):
         renewed = msgspec.convert(spec.renew_time, Timestamp | None)
         lasts = spec.lease_duration_seconds or _DURATION_SECONDS
         return spec.holder_identity if renewed and (now - renewed).total_seconds() < lasts else None
+
+    def in_flight(self) -> frozenset[InFlight]:
+        text = self.metadata.annotations.get(IN_FLIGHT, "[]")
+        try:
+            return msgspec.json.decode(text, type=frozenset[InFlight])
+        except (msgspec.DecodeError, RecursionError) as error:
+            log.warning("dropped the Lease's %s, which cannot be read: %s", IN_FLIGHT, error)
+            return frozenset()
 
 
 class _Records(Fields, kw_only=True):
@@ -81,31 +91,60 @@ def _read(client: Client, namespace: str) -> _Record | None:
 
 
 class Lease:
+    """It may be acquired again after its release."""
+
     def __init__(self, client: Client, namespace: str) -> None:
-        self._client = client
+        self.throttled = False  # a busy server has turned us away since we last wrote it
+        self._client = client.with_patience(0)
         self._namespace = namespace
         self._folder = f"{_API}/namespaces/{namespace}/leases"
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        self._held_until = 0.0
+        self._held_until = self._come_back_at = 0.0
         self._rival: str | None = None
         self._seen_version, self._seen_at = "", 0.0
         self._released = threading.Event()
         self._renewer: threading.Thread | None = None
+        self._writing = threading.Lock()  # each write needs the version that the last one gave
+        self._written: _Record | None = None
+        self._in_flight: set[InFlight] = set()
+        self._announced: frozenset[InFlight] = frozenset()
 
     def is_held(self) -> bool:
         return time.monotonic() < self._held_until
 
+    @property
+    def in_flight(self) -> frozenset[InFlight]:
+        """At first, what earlier leaders left."""
+        return frozenset(self._in_flight)
+
+    def announce(self, write: InFlight) -> None:
+        """Returns once any later leader will know of it, unless we no longer hold the Lease."""
+        self._in_flight.add(write)
+        with self._writing:
+            if write in self._announced or not self.is_held():
+                return
+            if not (self._written and self._take(self._written)):
+                self._renew_once()
+            if write not in self._announced and self.is_held():
+                raise ApiError("someone else is editing the Lease", 409)
+
+    def strike(self, write: InFlight) -> None:
+        """It has its answer. The next renewal says so."""
+        self._in_flight.discard(write)
+
     def acquire(self, stop: threading.Event, deadline: float) -> bool:
         """Wait for the Lease. False if `stop` came first."""
-        cut_off = False
-        while True:
+        cut_off, pause = False, 0.0
+        while not stop.wait(min(self._pause(pause), deadline - time.monotonic())):
             try:
                 if self._try_to_acquire():
                     return True
                 cut_off = False
             except ApiError as error:
+                self._note_failure(error)
                 # At the first look, the setup is wrong. Later, the server is away for a while.
-                if self._rival is None or time.monotonic() >= deadline:
+                patient = self._rival or (self.throttled and error.may_pass)
+                if not patient or time.monotonic() >= deadline:
                     raise
                 if not cut_off:
                     log.warning("cannot reach the Lease, and will keep trying: %s", error)
@@ -114,10 +153,11 @@ class Lease:
                 raise UserFacingError(
                     f"another remediator ({self._rival}) holds the Lease {self._namespace}/{NAME}"
                 )
-            if stop.wait(_RETRY_SECONDS):
-                return False
+            pause = _RETRY_SECONDS
+        return False
 
     def keep(self, on_loss: Callable[[], None]) -> None:
+        self._released.clear()
         self._renewer = threading.Thread(target=self._renew, args=(on_loss,), daemon=True)
         self._renewer.start()
 
@@ -133,29 +173,40 @@ class Lease:
                 record.spec.holder_identity = None
                 self._write("PUT", f"{self._folder}/{NAME}", record)
 
+    def _pause(self, usual: float) -> float:
+        return max(usual, self._come_back_at - time.monotonic())
+
+    def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, Throttled):
+            self.throttled, self._come_back_at = True, time.monotonic() + error.wait_seconds
+
     def _renew(self, on_loss: Callable[[], None]) -> None:
         try:
             # After a freeze, stop at once: the view that the loop holds is as old as the Lease.
             while self.is_held() and not self._released.wait(_RETRY_SECONDS):
-                if self.is_held():
-                    self._renew_once()
+                with self._writing:
+                    try:
+                        if self.is_held() and not self._pause(0):
+                            self._renew_once()
+                    except UserFacingError as error:
+                        self._note_failure(error)
+                        log.warning("cannot renew the Lease: %s", error)
         finally:
             if not self._released.is_set():
                 on_loss()
 
     def _renew_once(self) -> None:
-        try:
-            record = _read(self._client, self._namespace)
-            if record is None or record.spec.holder_identity != self._identity:
-                self._held_until = 0.0
-            elif self.is_held():
-                self._take(record)
-        except UserFacingError as error:
-            log.warning("cannot renew the Lease: %s", error)
+        record = _read(self._client, self._namespace)
+        if record is None or record.spec.holder_identity != self._identity:
+            self._held_until = 0.0
+        elif self.is_held():
+            self._take(record)
 
     def _try_to_acquire(self) -> bool:
         record = _read(self._client, self._namespace)
         holder = record.spec.holder_identity if record else None
+        if holder != self._identity:
+            self._in_flight = set(record.in_flight() if record else ())
         # It is ours already if the answer to our last try was lost.
         if record is None or not holder or holder == self._identity:
             return self._take(record)
@@ -191,8 +242,15 @@ class Lease:
                     " apply deploy/rbac.yaml, or pass --namespace"
                 ) from None
             raise
-        self._held_until = sent + _RENEW_DEADLINE_SECONDS
+        self._held_until, self.throttled = sent + _RENEW_DEADLINE_SECONDS, False
         return True
 
     def _write(self, method: str, path: str, record: _Record) -> None:
-        self._client.request(method, path, body=record, seconds=_REQUEST_SECONDS)
+        now = self._client.now()
+        self._in_flight -= {each for each in self.in_flight if now - each.at >= LATEST_ARRIVAL}
+        writes = self.in_flight
+        record.metadata.annotations.pop(IN_FLIGHT, None)
+        if writes:
+            record.metadata.annotations[IN_FLIGHT] = msgspec.json.encode(writes).decode()
+        body = self._client.request(method, path, body=record, seconds=_REQUEST_SECONDS)
+        self._written, self._announced = self._client.decode(body, _Record), writes

@@ -8,6 +8,7 @@ import msgspec
 
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.updates import Fetched
+from remediator.confinement import describe
 from remediator.diagnose.pod_state import trouble_of
 from remediator.model.objects import DisruptionBudget, Event, Pod, Workload
 from remediator.model.view import Kind, Lookup, View
@@ -51,6 +52,8 @@ def fetch(client: Client, lookup: Lookup, pod: Pod | None) -> Fetched:
         return Fetched(lookup, client.decode(body, Workload))
     except ApiError as error:
         return Fetched(lookup, error=None if error.status == 404 else str(error))
+    except Exception as error:  # or its node would wait for the answer for good
+        return Fetched(lookup, error=describe(error))
 
 
 def fetch_all(client: Client, view: View, wanted: Callable[[], Iterable[Lookup]]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from remediator.cluster.client import ApiError, Client, Status
+from remediator.cluster.client import ApiError, Client, Status, Throttled
 from remediator.cluster.listing import Collection, Identified, decode_item, list_all, unreadable
-from remediator.cluster.updates import Changed, Malformed, Relisted, Update
+from remediator.cluster.updates import Changed, Malformed, Relisted, Unreadable, Update
 from remediator.model.view import Kind, Listed
 
 # The server ends each watch after this long, so a longer silence is a dead connection.
@@ -16,6 +16,10 @@ _LONGEST_PAUSE_SECONDS = 10
 _UNSERVED_PAUSE_SECONDS = 3600
 # Pods change the most. A view this old does no harm: a pod is read again before its eviction.
 _GATHER_PODS_SECONDS = 0.2
+
+
+class TurnedAway(Unreadable):
+    """By a server that is busy, for however long: nothing is wrong with our setup."""
 
 
 class _WatchEvent(msgspec.Struct):
@@ -37,19 +41,27 @@ def watch(
         if isinstance(listing, Relisted) and not version:
             pause = _UNSERVED_PAUSE_SECONDS
         del listing  # or it would keep every object that the watch replaces
+        asked_pause = 0.0
         try:
             while version and not stop.is_set():
-                version = _follow(client, collection, version, tell)
+                version = _follow(client, collection, version, tell, stop)
                 pause = 0.5
                 stop.wait(0.1)
+        except Throttled as error:
+            tell(TurnedAway(collection.kind, str(error), may_pass=True))
+            asked_pause = error.wait_seconds
         except ApiError as error:
             tell(unreadable(collection.kind, error))
-        stop.wait(pause)
+        stop.wait(max(pause, asked_pause))
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _follow(
-    client: Client, collection: Collection, version: str, tell: Callable[[Update], None]
+    client: Client,
+    collection: Collection,
+    version: str,
+    tell: Callable[[Update], None],
+    stop: threading.Event,
 ) -> str:
     query = {
         **collection.query,
@@ -63,10 +75,13 @@ def _follow(
         collection.path, query, seconds=_WATCH_SECONDS + 15, gather_seconds=gather
     )
     for line in lines:
+        if stop.is_set():
+            break
         event = client.decode(line, _WatchEvent)
         if event.type == "ERROR":
             status = client.decode(bytes(event.object), Status)
-            raise ApiError(f"the watch ended: {status.message}", status.code)
+            message = f"the watch ended: {status.message}"
+            raise Throttled(message, None) if status.code == 429 else ApiError(message, status.code)
         item = None if event.type == "BOOKMARK" else decode_item(collection.kind, event.object)
         if item is None or isinstance(item, Malformed):
             version = client.decode(bytes(event.object), Identified).metadata.resource_version

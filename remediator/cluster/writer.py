@@ -1,11 +1,12 @@
 """Every write that a repair makes. Preconditions keep a late one from doubling a step."""
 
 import logging
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, assert_never
 
 import msgspec
 
-from remediator.cluster.client import ApiError, Client
+from remediator.cluster.client import ApiError, Client, Throttled
 from remediator.cluster.lease import Lease
 from remediator.cluster.patches import NodePatch, write_control
 from remediator.model.errors import UserFacingError
@@ -13,18 +14,39 @@ from remediator.model.finding import Code
 from remediator.model.objects import Pod
 from remediator.model.orders import BREAKER_KEY
 from remediator.model.step import Outcome, Step
+from remediator.remedy.journal import BUDGETED, InFlight
 
 _NEEDED = (("patch", "nodes", ""), ("get", "pods", ""), ("create", "pods", "eviction"))
 
 log = logging.getLogger(__name__)
 
 
+class PatchNode(NamedTuple):
+    step: Step
+    patch: NodePatch
+    node_version: str  # that guards it
+
+
+class EvictPod(NamedTuple):
+    step: Step
+    pod: str  # namespace/name
+    pod_uid: str
+
+
+Write = PatchNode | EvictPod
+# Why a write for that node must not be sent after all, if so.
+Holds = Callable[[str], str | None]
+
+
 class Result(NamedTuple):
     outcome: Outcome
     detail: str | None = None
+    # Only for a write that the API server never took up: 0 if we withdrew it ourselves.
+    retry_after: float | None = None
 
 
-_LEASE_LOST = Result(Outcome.OVERTAKEN, "we no longer hold the Lease")
+def not_sent(why: str, retry_after: float = 0) -> Result:
+    return Result(Outcome.OVERTAKEN, f"not sent: {why}", retry_after)
 
 
 class _Verdict(msgspec.Struct):
@@ -50,16 +72,23 @@ def check_permissions(client: Client) -> None:
 
 class Writer:
     def __init__(self, client: Client, lease: Lease, namespace: str) -> None:
-        self._client = client
+        # A write that has to wait is planned again, from what is true by then.
+        self._client = client.with_patience(0)
         self._lease = lease
         self._namespace = namespace
 
-    def perform(self, step: Step, patch: NodePatch | None) -> Result:
-        """A step with no patch evicts its pod."""
-        try:
-            return self._patch(patch) if patch else self._evict(step)
-        except ApiError as error:
-            return Result(_outcome_of(error), str(error))
+    def perform(self, write: Write, holds: Holds) -> Result:
+        if held := self._held(write, holds):
+            return held
+        match write:
+            case PatchNode() if write.step.action in BUDGETED:
+                return self._patch_within_budget(write, holds)
+            case PatchNode():
+                return self._patch(write)
+            case EvictPod():
+                return self._evict(write, holds)
+            case _:
+                assert_never(write)
 
     def trip_breaker(self, cause: str) -> None:
         try:
@@ -68,34 +97,66 @@ class Writer:
         except ApiError as error:
             log.warning("cannot store the tripped breaker: %s", error)
 
-    def _patch(self, patch: NodePatch) -> Result:
-        if not self._lease.is_held():
-            return _LEASE_LOST
-        patch.send(self._client)
+    def _held(self, write: Write, holds: Holds) -> Result | None:
+        """To be asked last of all before a write is sent."""
+        why = holds(write.step.node) if self._lease.is_held() else "we no longer hold the Lease"
+        return not_sent(why) if why else None
+
+    def _patch_within_budget(self, write: PatchNode, holds: Holds) -> Result:
+        entry = InFlight(step=write.step, node_version=write.node_version, at=self._client.now())
+        try:
+            self._lease.announce(entry)
+        except ApiError as error:
+            wait = error.wait_seconds if isinstance(error, Throttled) else 1
+            result = not_sent(f"cannot note it in the Lease: {error}", wait)
+        else:
+            result = self._held(write, holds) or self._patch(write)
+        if result.outcome is not Outcome.FAILED:
+            self._lease.strike(entry)
+        return result
+
+    def _patch(self, write: PatchNode) -> Result:
+        try:
+            write.patch.send(self._client)
+        except ApiError as error:
+            return _result_of(error)
         return Result(Outcome.DONE)
 
-    def _evict(self, step: Step) -> Result:
-        namespace, _, name = (step.pod or "").partition("/")
+    def _evict(self, write: EvictPod, holds: Holds) -> Result:
+        client = self._client
+        namespace, _, name = write.pod.partition("/")
         path = f"/api/v1/namespaces/{namespace}/pods/{name}"
         # The server checks the UID last, after it may have spent a budget's disruption.
         try:
-            pod = self._client.decode(self._client.request("GET", path), Pod)
+            pod = client.decode(client.request("GET", path), Pod)
+        except Throttled as error:
+            return not_sent(str(error), error.wait_seconds)
         except ApiError as error:
             # Never FAILED, which would spend an attempt on an eviction that was not sent.
             return Result(Outcome.OVERTAKEN if error.status == 404 else Outcome.DENIED, str(error))
-        meant_finished = step.finding == Code.POD_REJECTED_AT_ADMISSION
-        if pod.metadata.uid != step.pod_uid or pod.terminating or pod.finished != meant_finished:
+        meant_finished = write.step.finding == Code.POD_REJECTED_AT_ADMISSION
+        if pod.metadata.uid != write.pod_uid or pod.terminating or pod.finished != meant_finished:
             return Result(Outcome.OVERTAKEN, "the pod has ended already")
-        if not self._lease.is_held():
-            return _LEASE_LOST
+        if held := self._held(write, holds):
+            return held
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": namespace, "name": name},
-            "deleteOptions": {"preconditions": {"uid": step.pod_uid}},
+            "deleteOptions": {"preconditions": {"uid": write.pod_uid}},
         }
-        self._client.request("POST", f"{path}/eviction", body=eviction)
+        try:
+            client.request("POST", f"{path}/eviction", body=eviction)
+        except ApiError as error:
+            return _result_of(error)
         return Result(Outcome.DONE)
+
+
+def _result_of(error: ApiError) -> Result:
+    # An admission webhook refuses with a 429 too, but names no time.
+    if isinstance(error, Throttled) and error.retry_after:
+        return Result(Outcome.OVERTAKEN, f"put off: {error}", error.retry_after)
+    return Result(_outcome_of(error), str(error))
 
 
 def _outcome_of(error: ApiError) -> Outcome:

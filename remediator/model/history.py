@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -12,6 +13,19 @@ class Machine(Struct, frozen=True, kw_only=True):
     node: str
     node_uid: str
     system_uuid: str
+
+
+class Stamp(NamedTuple):
+    """When the API server took a report. A node's own clock orders nothing."""
+
+    at: datetime
+    version: int = 0  # the GPUNode's resourceVersion, if it is known
+
+    def precedes(self, other: "Stamp | None") -> bool:
+        """Only if both agree: a server's clock can be set back, and so can a restored etcd."""
+        if other is None or self == other:
+            return False
+        return self.at <= other.at and self.version <= other.version
 
 
 class Placement(Struct, frozen=True, kw_only=True):

@@ -20,12 +20,16 @@ def notifying(
     *,
     dry_run: bool,
     may_send: Callable[[], bool] = lambda: True,
+    may_store: Callable[[], bool] = lambda: True,
 ) -> Iterator["Notifier | None"]:
-    """A live run enters once it holds the Lease, and leaves before it gives the Lease up."""
+    """A live run enters once it holds the Lease, and leaves before it gives the Lease up.
+
+    Until `may_store`, the database may be down or another cluster's, and is left alone.
+    """
     if settings is None:
         yield None
         return
     from remediator.notify.worker import running
 
-    with running(settings, database, dry_run=dry_run, may_send=may_send) as notifier:
+    with running(settings, database, dry_run, may_send, may_store) as notifier:
         yield notifier

@@ -15,21 +15,21 @@ from remediator.notify.tracking import Sighting
 
 class Notifier(Listener):
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+        self.pipeline = pipeline
         self._inbox: queue.SimpleQueue[News] = queue.SimpleQueue()
         self._troubled: set[str] = set()
         self._checked: frozenset[str | None] = frozenset()
 
     @property
     def delivery(self) -> Delivery:
-        return self._pipeline.sender.delivery
+        return self.pipeline.sender.delivery
 
     def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
         case, findings = diagnosis.case, diagnosis.findings
         name = case.node.name
         if findings or plan:
             self._troubled.add(name)
-        elif name in self._troubled or name in self._pipeline.followed_nodes:
+        elif name in self._troubled or name in self.pipeline.followed_nodes:
             self._troubled.discard(name)
         else:
             return
@@ -48,7 +48,7 @@ class Notifier(Listener):
 
     def turned(self, health: Health) -> None:
         """A Node may have been deleted while we were down."""
-        view, nodes = health.view, self._pipeline.followed_nodes
+        view, nodes = health.view, self.pipeline.followed_nodes
         if nodes is self._checked or Kind.NODE in view.unread:
             return
         self._checked = nodes

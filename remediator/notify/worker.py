@@ -3,30 +3,49 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+from remediator.confinement import Confinement
 from remediator.notify.notifier import Notifier
-from remediator.notify.pipeline import Pipeline
+from remediator.notify.pipeline import News, Pipeline
 from remediator.notify.settings import Settings
 from remediator.notify.slack import Fault, Posted, SlackError
+from remediator.store.database import StoreError
 from remediator.store.outbox import Outbox
 
 _TURN_SECONDS = 0.25
 _CLOSING_SECONDS = 5
+_DATABASE_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 class _Worker(threading.Thread):
-    def __init__(self, settings: Settings, outbox: Outbox, may_send: Callable[[], bool]) -> None:
+    """While the database has yet to answer, its outbox is one in memory."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        database: str | None,
+        dry_run: bool,
+        may_send: Callable[[], bool],
+        may_store: Callable[[], bool],
+    ) -> None:
         super().__init__(name="slack", daemon=True)
         self._epoch = time.time() - time.monotonic()  # so that setting the clock stalls nothing
-        self._outbox = outbox
+        self._settings, self._database, self._dry_run = settings, database, dry_run
+        self._may_send, self._may_store = may_send, may_store
         self._wake = threading.Event()
         self._deadline: float | None = None
-        self._pipeline = Pipeline(settings, outbox, self._start_call, may_send, self._now())
+        self._news: deque[News] = deque()
+        self._confinement = Confinement()
+        self._connect_at = 0.0
+        stored = self._connect({})
+        self._in_memory = stored is None
+        self._outbox, self._pipeline = stored or self._open(None, {})
         self.notifier = Notifier(self._pipeline)
 
     def run(self) -> None:
@@ -47,11 +66,45 @@ class _Worker(threading.Thread):
             log.warning("messages left in Slack's outbox for the next run: %d", pending)
 
     def _turn(self, *, closing: bool) -> None:
+        self._news += self.notifier.take_news()
+        # Lazy, so that the news behind an item that raises stays for the next turn.
+        news = (self._news.popleft() for _ in range(len(self._news)))
         try:
-            self._pipeline.turn(self.notifier.take_news(), self._now(), closing=closing)
-        except Exception:  # a bug here must stop neither the repairs nor the next message
-            log.exception("the Slack notifier failed")
-            time.sleep(1)
+            self._pipeline.turn(news, self._now(), closing=closing)
+            self._news.clear()  # what is left is for another dry run to send
+            if self._in_memory and not self._pipeline.sender.sending:
+                self._move_to_database()
+        except Exception as error:  # a bug here must stop neither the repairs nor the next message
+            self._confinement.note(error, "tell Slack")
+
+    def _move_to_database(self) -> None:
+        if self._now() < self._connect_at or not self._may_send():
+            return
+        if stored := self._connect(self._outbox.load()):
+            old = self._pipeline.sender
+            self._outbox.close()
+            self._outbox, self._pipeline = stored
+            new = self._pipeline.sender
+            new.delivery, new.next_call_at = old.delivery, old.next_call_at
+            self.notifier.pipeline, self._in_memory = self._pipeline, False
+
+    def _connect(self, rows: dict[str, str]) -> tuple[Outbox, Pipeline] | None:
+        if self._may_store():
+            with suppress(StoreError):  # the loop has said so
+                return self._open(self._database, rows)
+        self._connect_at = self._now() + _DATABASE_SECONDS
+        return None
+
+    def _open(self, database: str | None, rows: dict[str, str]) -> tuple[Outbox, Pipeline]:
+        with ExitStack() as unless_it_works:
+            outbox = Outbox(database, dry_run=self._dry_run)
+            unless_it_works.callback(outbox.close)
+            if rows:
+                outbox.save(rows)
+            start, may_send = self._start_call, self._may_send
+            pipeline = Pipeline(self._settings, outbox, start, may_send, self._now())
+            unless_it_works.pop_all()
+        return outbox, pipeline
 
     def _start_call(self, call: Callable[[], Posted | None]) -> Future[Posted | None]:
         """Not an executor, whose thread would keep the process alive while Slack hangs."""
@@ -76,14 +129,13 @@ class _Worker(threading.Thread):
 
 @contextmanager
 def running(
-    settings: Settings, database: str | None, *, dry_run: bool, may_send: Callable[[], bool]
+    settings: Settings,
+    database: str | None,
+    dry_run: bool,
+    may_send: Callable[[], bool],
+    may_store: Callable[[], bool],
 ) -> Iterator[Notifier]:
-    outbox = Outbox(database, dry_run=dry_run)
-    try:
-        worker = _Worker(settings, outbox, may_send)
-    except BaseException:
-        outbox.close()
-        raise
+    worker = _Worker(settings, database, dry_run, may_send, may_store)
     worker.start()
     try:
         yield worker.notifier

@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from remediator.cluster import patches
-from remediator.cluster.writer import Result, Writer
+from remediator.cluster.writer import EvictPod, Holds, PatchNode, Result, Write, Writer, not_sent
+from remediator.confinement import Confinement
 from remediator.diagnose.checks import NodeDiagnosis
 from remediator.model.handoff import Signal, read_signal
 from remediator.model.step import Action, Attempt, Outcome, Step
@@ -17,6 +18,7 @@ from remediator.remedy.marks import mark_for, signal_for
 _WRITERS = 8
 # How long to watch for the effect of a write that may not have had one.
 _DOUBT_SECONDS = 10
+_SHORTEST_WAIT_SECONDS = 1
 _TRIP_RETRY_SECONDS = 5
 _HEAD_START_SECONDS = 0.001
 _GATHER_SECONDS = 0.1
@@ -24,21 +26,31 @@ _GATHER_SECONDS = 0.1
 
 class Written(NamedTuple):
     attempt: Attempt
-    result: Future[Result]
+    result: Result
 
 
 @dataclass
 class _UnderWay:
     step: Step
     node_version: str
+    future: Future[Result] | None = None
     answered: bool = False
     give_up_at: float = float("inf")
 
 
 class Dispatcher:
-    def __init__(self, writer: Writer, tell: Callable[[Written], None]) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        holds: Holds,
+        tell: Callable[[Written], None],
+        confinement: Confinement,
+    ) -> None:
         self._writer = writer
+        self._holds = holds
         self._tell = tell
+        self._confinement = confinement
+        self._put_off_until: dict[tuple[str, Action], float] = {}
         self._pool = ThreadPoolExecutor(_WRITERS)
         self._under_way: dict[str, _UnderWay] = {}
         self._trip_again_at = 0.0
@@ -50,11 +62,40 @@ class Dispatcher:
     def is_busy_with(self, node: str) -> bool:
         return node in self._under_way
 
+    def may_start(self, step: Step) -> bool:
+        if time.monotonic() < self._put_off_until.get((step.node, step.action), 0):
+            return False
+        self._put_off_until.pop((step.node, step.action), None)
+        return not self._holds(step.node)
+
     def start(self, attempt: Attempt, diagnosis: NodeDiagnosis) -> None:
         step = attempt.step
-        self._under_way[step.node] = _UnderWay(step, diagnosis.case.node.metadata.resource_version)
-        future = self._pool.submit(self._writer.perform, step, _node_patch(step, diagnosis))
-        future.add_done_callback(lambda done: self._tell(Written(attempt, done)))
+        entry = _UnderWay(step, diagnosis.case.node.metadata.resource_version)
+        self._under_way[step.node] = entry
+        try:
+            write = write_for(step, diagnosis)
+        except Exception as error:
+            why = self._confinement.note(error, f"prepare the {step.action}", step.node)
+            self._tell(Written(attempt, Result(Outcome.DENIED, why)))
+            return
+        entry.future = self._pool.submit(self._writer.perform, write, self._holds)
+        entry.future.add_done_callback(
+            lambda done: self._tell(Written(attempt, self._result(step, done)))
+        )
+
+    def withdraw_held(self) -> None:
+        """A write that must not be sent need not wait for a writer to say so."""
+        for node, entry in self._under_way.items():
+            if entry.future and not entry.answered and self._holds(node):
+                entry.future.cancel()
+
+    def _result(self, step: Step, done: Future[Result]) -> Result:
+        if done.cancelled():
+            return not_sent(self._holds(step.node) or "it was withdrawn")
+        if error := done.exception():
+            why = self._confinement.note(error, f"send the {step.action}", step.node)
+            return Result(Outcome.FAILED, why)
+        return done.result()
 
     def give_way(self) -> None:
         """Lets a writer have the interpreter. If all are busy, news gathers for a larger round."""
@@ -65,12 +106,16 @@ class Dispatcher:
             self._trip_again_at = time.monotonic() + _TRIP_RETRY_SECONDS
             self._pool.submit(self._writer.trip_breaker, cause)
 
-    def answered(self, node: str, outcome: Outcome) -> None:
-        entry = self._under_way[node]
+    def answered(self, node: str, result: Result) -> None:
+        entry, now = self._under_way[node], time.monotonic()
         entry.answered = True
-        if outcome is not Outcome.DONE:
-            in_doubt = outcome in (Outcome.FAILED, Outcome.OVERTAKEN)
-            entry.give_up_at = time.monotonic() + (_DOUBT_SECONDS if in_doubt else 0)
+        if result.retry_after is not None:
+            entry.give_up_at = now
+            wait = max(result.retry_after, _SHORTEST_WAIT_SECONDS)
+            self._put_off_until[node, entry.step.action] = now + wait
+        elif result.outcome is not Outcome.DONE:
+            in_doubt = result.outcome in (Outcome.FAILED, Outcome.OVERTAKEN)
+            entry.give_up_at = now + (_DOUBT_SECONDS if in_doubt else 0)
 
     def settled(self, view: View) -> list[Step]:
         """The steps whose nodes can be planned again."""
@@ -85,19 +130,25 @@ class Dispatcher:
         self._pool.shutdown()
 
 
-def _node_patch(step: Step, diagnosis: NodeDiagnosis) -> patches.NodePatch | None:
+def write_for(step: Step, diagnosis: NodeDiagnosis) -> Write:
     case, node = diagnosis.case, diagnosis.case.node
     match step.action:
         case Action.CORDON:
-            return patches.set_cordon(node, mark_for(case, step))
+            patch = patches.set_cordon(node, mark_for(case, step))
         case Action.UNCORDON:
-            return patches.lift_cordon(node)
+            patch = patches.lift_cordon(node)
         case Action.HAND_OFF:
             message = next(f.summary for f in diagnosis.findings if f.id == step.finding_id)
-            return patches.give_signal(node, signal_for(case, step), message, case.now)
+            patch = patches.give_signal(node, signal_for(case, step), message, case.now)
         case Action.TAKE_BACK:
-            return patches.take_signal_back(node, read_signal(node) or Signal())
-    return None
+            patch = patches.take_signal_back(node, read_signal(node) or Signal())
+        case Action.RESTART_PLUGIN | Action.EVICT_POD:
+            if not (step.pod and step.pod_uid):
+                raise ValueError("it names no pod")
+            return EvictPod(step, step.pod, step.pod_uid)
+        case _:
+            assert_never(step.action)
+    return PatchNode(step, patch, node.metadata.resource_version)
 
 
 def _shows(view: View, entry: _UnderWay) -> bool:

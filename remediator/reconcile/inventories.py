@@ -1,45 +1,69 @@
 """The machines' histories, kept in step with the store as fresh reports come in."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 
-from exporter.report.schema import Report
-from remediator.model.history import Change, Machine, MachineHistory
+from remediator.confinement import Confinement
+from remediator.diagnose.case import fresh_report, machine_of
+from remediator.model.gpunode import published_at
+from remediator.model.history import Change, MachineHistory, Stamp
 from remediator.model.inventory import compare
+from remediator.model.objects import Node
+from remediator.model.view import View
 from remediator.reconcile.outage import Outage
+from remediator.reconcile.unrecorded import Unrecorded
+from remediator.store.sightings import Sighting
 from remediator.store.store import Store
 
-Sighting = tuple[Machine, Report]
-
 _BATCH = 20
+_MOST_DIGITS = 18  # of a version that a database can hold
+
+
+def sighting_of(view: View, node: Node, now: datetime) -> Sighting | None:
+    """None without a fresh report."""
+    report = fresh_report(view, node, now)
+    if report is None:
+        return None
+    gpu_node = view.gpu_nodes[node.name]
+    text = gpu_node.metadata.resource_version
+    version = int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else 0
+    stamp = Stamp(published_at(gpu_node, live=view.live) or now, version)
+    return Sighting(machine_of(node), report, stamp)
 
 
 class Inventories:
-    def __init__(self, store: Store, outage: Outage) -> None:
+    def __init__(self, store: Store, outage: Outage, confinement: Confinement) -> None:
         self._store = store
         self._outage = outage
-        self.histories = store.histories()
+        self.unrecorded = Unrecorded("inventory", confinement)
+        self.histories: dict[str, MachineHistory] = {}
         # A first sight tells diagnosis nothing, so a crowd of them is recorded between rounds.
         self.first_sights: dict[str, Sighting] = {}
         self._new_changes: list[tuple[str, Change]] = []
 
-    def of(self, machine: Machine, report: Report | None) -> MachineHistory | None:
-        history = self.histories.get(machine.node)
-        if history is None or history.machine != machine:
+    def load(self) -> None:
+        self.histories = self._store.histories()
+        for name in self.histories:
+            self.first_sights.pop(name, None)
+
+    def of(self, node: Node, sighting: Sighting | None) -> MachineHistory | None:
+        history, first = self.histories.get(node.name), self.first_sights.get(node.name)
+        # What cannot be recorded yet is still diagnosed.
+        if self._outage.error and first and history is None:
+            history = _after(MachineHistory(machine=first.machine), first)
+        if history is None or history.machine != machine_of(node):
             return None
-        if self._outage.error and report and report.observed_at:
-            # What cannot be recorded yet is still diagnosed.
-            return compare(history, report, report.observed_at).history
-        return history
+        return _after(history, sighting) if self._outage.error and sighting else history
 
     def observe(self, sightings: list[Sighting]) -> None:
-        crowd = sum(machine.node not in self.histories for machine, _ in sightings) > _BATCH
+        crowd = sum(each.machine.node not in self.histories for each in sightings) > _BATCH
         due = []
         for sighting in sightings:
-            name = sighting[0].node
+            name = sighting.machine.node
             if name not in self.histories:
                 first = self.first_sights.setdefault(name, sighting)
-                if first[1] is not sighting[1]:
+                if first.report is not sighting.report:
                     due.append(first)
                 elif crowd:
                     continue
@@ -57,6 +81,7 @@ class Inventories:
         if first := self.first_sights.get(name):
             self._record([first])
             self.first_sights.pop(name, None)
+        self.unrecorded.forget(name)
         self._outage.attempt(self._store.close_machine, name, now)
         if not self._outage.error:
             self.histories.pop(name, None)
@@ -66,6 +91,12 @@ class Inventories:
         return changes
 
     def _record(self, sightings: list[Sighting]) -> None:
+        self.unrecorded.record(sightings, lambda each: each.machine.node, self._store_all)
+        for name in (each.machine.node for each in sightings):
+            if self.unrecorded.why(name):
+                self.first_sights.pop(name, None)
+
+    def _store_all(self, sightings: Sequence[Sighting]) -> None:
         for history in self._outage.attempt(self._store.observe_all, sightings) or ():
             name = history.machine.node
             before = self.histories.get(name)
@@ -74,3 +105,7 @@ class Inventories:
                 self._new_changes += [(name, c) for c in history.latest_changes if c not in known]
                 self.histories[name] = history
                 self.first_sights.pop(name, None)
+
+
+def _after(history: MachineHistory, sighting: Sighting) -> MachineHistory:
+    return compare(history, sighting.report, sighting.stamp.at).history

@@ -9,15 +9,9 @@ from remediator.cluster.client import Client
 from remediator.cluster.fetcher import Fetcher
 from remediator.cluster.listing import Collection, collections, require
 from remediator.cluster.updates import Changed, Fetched, Relisted, Unreadable, Update
-from remediator.cluster.watch import watch
+from remediator.cluster.watch import TurnedAway, watch
 from remediator.cluster.writer import Writer
-from remediator.diagnose.checks import (
-    NodeDiagnosis,
-    diagnose_node,
-    fleet_findings,
-    fleet_lookups,
-    lookups,
-)
+from remediator.diagnose.checks import NodeDiagnosis, fleet_findings, fleet_lookups, lookups
 from remediator.listener import Health, Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
@@ -25,8 +19,10 @@ from remediator.model.rail import Rail
 from remediator.model.step import Action, Outcome
 from remediator.model.view import Kind, View
 from remediator.reconcile.agenda import CLUSTER, RECHECK_SECONDS, Agenda
+from remediator.reconcile.brake import Brake
 from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
+from remediator.reconcile.listeners import Listeners
 from remediator.reconcile.rounds import Assessment, Plans, Rounds
 from remediator.remedy.plan import next_step
 
@@ -50,16 +46,21 @@ class Loop:
         """With no writer, this is a dry run."""
         self._client = client
         self._rounds = rounds
-        self._listeners = listeners
+        self._confinement = rounds.confinement
+        self._listeners = Listeners(listeners, self._confinement)
         self._collections = collections(namespace)
         self._view = View(live=True)
         self._fleet = rounds.fleet(self._view, client.now())
         self._agenda = Agenda(self._view)
         self._inbox: Inbox[Update | Written | BaseException] = Inbox()
         self._fetcher = Fetcher(client, self._view, self._inbox.put)
-        self._dispatcher = Dispatcher(writer, self._inbox.put) if writer else None
+        self._brake = Brake()
+        self._dispatcher: Dispatcher | None = None
+        if writer:
+            holds, tell = self._brake.holds, self._inbox.put
+            self._dispatcher = Dispatcher(writer, holds, tell, self._confinement)
         self._awaiting_lookups: set[str] = set()
-        self._may_pass: dict[Kind, bool] = {}  # of the last failure to read each
+        self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
         # By node and action, why the last try failed, until one works.
         self.failed_writes: dict[tuple[str, Action], tuple[str | None, str]] = {}
 
@@ -71,6 +72,7 @@ class Loop:
         once: bool,
         deadline: float,
     ) -> None:
+        self._brake.stop = stop
         for collection in self._collections:
             threading.Thread(target=self._watch, args=(collection, stop), daemon=True).start()
         try:
@@ -90,6 +92,7 @@ class Loop:
             self._inbox.put(error)
 
     def _tell(self, update: Update) -> None:
+        self._brake.note(update)
         can_wait = isinstance(update, Changed) and self._agenda.can_wait(update)
         self._inbox.put(update, urgent=not can_wait)
 
@@ -109,7 +112,7 @@ class Loop:
                 continue
             if blind := self._blind_to():
                 patient = time.monotonic() < patient_until
-                require(view, *(kind for kind in blind if not (patient and self._may_pass[kind])))
+                require(view, *(kind for kind in blind if not self._is_awaited(kind, patient)))
                 for kind in set(blind) - complained_of:
                     log.warning("cannot see %ss, and will try again: %s", kind, view.unread[kind])
                 complained_of.update(blind)
@@ -118,10 +121,19 @@ class Loop:
             fleet = self._fleet = rounds.fleet(view, now)
             cases = rounds.observe(fleet, view.nodes, now)
             lacking = [self._fetcher.lacks(case.node.name, lookups(case)) for case in cases]
-            if not (self._fetcher.lacks(CLUSTER, fleet_lookups(fleet)) or any(lacking)):
-                nodes = [diagnose_node(case) for case in cases]
+            if not (self._cluster_lacks_lookups() or any(lacking)):
+                nodes = [rounds.diagnose(case) for case in cases]
                 return rounds.assessment(fleet, nodes, rounds.plan(fleet, nodes, now))
         return None
+
+    def _is_awaited(self, kind: Kind, patient: bool) -> bool:
+        failure = self._unreadable[kind]
+        return isinstance(failure, TurnedAway) or (patient and failure.may_pass)
+
+    def _cluster_lacks_lookups(self) -> bool:
+        with self._confinement.trying("check it"):
+            return bool(self._fetcher.lacks(CLUSTER, fleet_lookups(self._fleet)))
+        return False
 
     def _blind_to(self) -> list[Kind]:
         """A dry run can still explain much from Nodes and Pods alone."""
@@ -135,8 +147,7 @@ class Loop:
             rounds = self._rounds
             rounds.catch_up()
             health = Health(self._view, rounds.outage.error, rounds.breaker, len(self._inbox))
-            for listener in self._listeners:
-                listener.turned(health)
+            self._listeners.tell(None, Listener.turned, health)
             if once and not self._has_work():
                 return
             if time.monotonic() >= deadline:
@@ -159,6 +170,8 @@ class Loop:
     def _receive(self, *, wait: bool) -> None:
         for news in self._inbox.take(RECHECK_SECONDS if wait else 0):
             self._take(news)
+        if self._dispatcher:
+            self._dispatcher.withdraw_held()
 
     def _take(self, news: Update | Written | BaseException) -> None:
         match news:
@@ -176,7 +189,7 @@ class Loop:
             case Fetched():
                 self._agenda.dirty |= self._fetcher.arrived(news)
             case Unreadable():
-                self._may_pass[news.kind] = news.may_pass
+                self._unreadable[news.kind] = news
                 if news.is_news(self._view):
                     log.warning("cannot see %ss: %s", news.kind, news.reason)
             case Relisted():
@@ -195,22 +208,21 @@ class Loop:
         self._rounds.close_node(name, self._client.now())
         self._agenda.forget(name)
         self._agenda.dirty.update(self._waiting_for_budget())
-        for listener in self._listeners:
-            listener.node_gone(name)
+        self._listeners.tell(name, Listener.node_gone, name)
+        self._confinement.forget(name)
 
     def _conclude(self, written: Written) -> None:
-        outcome, detail = written.result.result()
+        outcome, detail, retry_after = written.result
         attempt = self._rounds.conclude(written.attempt, outcome, detail, self._client.now())
         step = attempt.step
         key = step.node, step.action
-        if outcome in (Outcome.DENIED, Outcome.FAILED):
+        if retry_after or outcome in (Outcome.DENIED, Outcome.FAILED):
             self.failed_writes[key] = step.pod, f"could not {step.action} on {step.node}: {detail}"
         elif key in self.failed_writes and self.failed_writes[key][0] == step.pod:
             del self.failed_writes[key]
         if self._dispatcher:
-            self._dispatcher.answered(step.node, outcome)
-        for listener in self._listeners:
-            listener.attempted(attempt)
+            self._dispatcher.answered(step.node, written.result)
+        self._listeners.tell(step.node, Listener.attempted, attempt)
 
     def _round(self) -> None:
         now, rounds = self._client.now(), self._rounds
@@ -227,16 +239,16 @@ class Loop:
                 if lacking := self._fetcher.lacks(case.node.name, lookups(case)):
                     self._awaiting_lookups.add(case.node.name)
                 if lacking.isdisjoint(_EVIDENCE):
-                    nodes.append(diagnose_node(case))
+                    nodes.append(rounds.diagnose(case))
             if nodes:
                 self._decide(nodes)
-            if CLUSTER in names and not self._fetcher.lacks(CLUSTER, fleet_lookups(self._fleet)):
+            if CLUSTER in names and not self._cluster_lacks_lookups():
                 self._decide_cluster()
             if not self._inbox:
                 rounds.inventories.record_first_sights()
 
     def _try_database_again(self) -> None:
-        self._rounds.end_if_database_is_empty()
+        self._rounds.reconnect(self._client.now())
         self._agenda.sweep_soon()
 
     def _due_nodes(self) -> set[str]:
@@ -258,7 +270,7 @@ class Loop:
 
     def _decide(self, nodes: list[NodeDiagnosis]) -> None:
         rounds, dispatcher, now = self._rounds, self._dispatcher, self._client.now()
-        was_down = rounds.outage.error
+        free = {name for node in nodes if not rounds.held_for(name := node.case.node.name)}
         plans = rounds.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
         for name in self._awaiting_lookups.intersection(plans):
             # A cordon need not wait for the owners of the pods that may follow it.
@@ -273,40 +285,44 @@ class Loop:
             steps = [step for plan in plans.values() for step in plan if not step.blocked_by]
             rounds.record(nodes, plans, steps, now)
         else:
-            steps = list(filter(None, map(next_step, plans.values())))
+            firsts = filter(None, map(next_step, plans.values()))
+            steps = list(filter(dispatcher.may_start, firsts))
             for attempt in rounds.record(nodes, plans, steps, now):
                 dispatcher.start(attempt, by_name[attempt.step.node])
             if steps:
                 dispatcher.give_way()
             if rounds.breaker and not breaker_tripped(self._view):
                 dispatcher.trip_breaker(rounds.breaker)
-        if rounds.outage.error and not was_down:
-            # These plans look free to run, and would take back the call for a person.
-            self._agenda.dirty.update(by_name)
-        else:
-            self._announce(nodes, plans)
+        # A plan that looks free to run, and is not, would take back the call for a person.
+        outdated = {name for name in by_name if (name in free) == bool(rounds.held_for(name))}
+        self._agenda.dirty |= outdated
+        self._announce([node for name, node in by_name.items() if name not in outdated], plans)
 
     def _announce(self, nodes: list[NodeDiagnosis], plans: Plans) -> None:
-        changes = self._rounds.inventories.take_changes()
-        for listener in self._listeners:
-            for name, change in changes:
-                listener.changed(name, change)
-            for node in nodes:
-                listener.decided(node, plans[node.case.node.name])
+        for name, change in self._rounds.inventories.take_changes():
+            self._listeners.tell(name, Listener.changed, name, change)
+        for node in nodes:
+            name = node.case.node.name
+            self._listeners.tell(name, Listener.decided, node, plans[name])
 
     def _decide_cluster(self) -> None:
-        findings = fleet_findings(self._fleet)
-        self._rounds.record_cluster(findings, self._client.now())
-        for listener in self._listeners:
-            listener.decided_cluster(findings)
+        with self._confinement.trying("check it"):
+            findings = fleet_findings(self._fleet)
+            self._rounds.record_cluster(findings, self._client.now())
+            self._listeners.tell(None, Listener.decided_cluster, findings)
 
     def _finish(self) -> None:
-        """Let the writes under way end, so that the journal has their outcomes."""
+        """Let the writes that were sent end, so that the journal has their outcomes."""
         self._fetcher.close()
         if self._dispatcher:
+            self._dispatcher.withdraw_held()
+            self._record_outcomes()  # first, as we may be killed while a write hangs
             self._dispatcher.close()
+            self._record_outcomes()
+        self._rounds.inventories.record_first_sights(every=True)
+
+    def _record_outcomes(self) -> None:
         for news in self._inbox.take():
             if isinstance(news, Written):
                 self._conclude(news)
         self._rounds.catch_up()
-        self._rounds.inventories.record_first_sights(every=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
-from remediator.store.database import StoreError
+from remediator.store.database import StoreError, Unstorable, WrongDatabase
 
 _RETRY_SECONDS = 5
 
@@ -28,8 +28,10 @@ class Outage:
             return None
         try:
             return call(*args, **kwargs)
+        except Unstorable as error:
+            raise ValueError(str(error)) from None  # no outage: it is about one node
         except StoreError as error:
-            if not self._tolerated:
+            if not self._tolerated or isinstance(error, WrongDatabase):
                 raise
             if not self._was_down:
                 log.warning("no step is taken until the database is back: %s", error)

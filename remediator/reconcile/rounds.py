@@ -1,33 +1,39 @@
 """One pass from a view to a plan. A live run, a dry run and a snapshot all go through it."""
 
-from collections.abc import Collection, Iterable
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from remediator.diagnose.case import NodeCase, fresh_report, machine_of
+from remediator.confinement import Confinement
+from remediator.diagnose.case import NodeCase, machine_of
 from remediator.diagnose.census import Census
 from remediator.diagnose.checks import Diagnosis, NodeDiagnosis, diagnose_cluster, diagnose_node
 from remediator.diagnose.fleet import Fleet
 from remediator.model.errors import UserFacingError
-from remediator.model.finding import Finding
+from remediator.model.finding import Finding, Unchecked, worst_first
 from remediator.model.orders import breaker_reset_at, breaker_tripped
 from remediator.model.past import HORIZON, Past
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import Kind, View
-from remediator.reconcile.inventories import Inventories
+from remediator.reconcile.inventories import Inventories, sighting_of
 from remediator.reconcile.outage import Outage
+from remediator.reconcile.unrecorded import Unrecorded
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
-from remediator.remedy.journal import Journal
+from remediator.remedy.journal import InFlight, Journal
 from remediator.remedy.plan import plan_node
 from remediator.store.store import Store
 
 Plans = dict[str, list[Step]]
 
 _NO_EVIDENCE = ("the finding is gone",)
+# It may be only a step that cannot be stored, and a held node has none.
+_HOLD_SECONDS = 30
 
 
 class Assessment(NamedTuple):
@@ -37,20 +43,48 @@ class Assessment(NamedTuple):
 
 class Rounds:
     def __init__(
-        self, store: Store, policy: Policy, now: datetime, *, dry_run: bool, lasting: bool = False
+        self,
+        store: Store,
+        policy: Policy,
+        now: datetime,
+        *,
+        dry_run: bool,
+        lasting: bool = False,
+        in_flight: Collection[InFlight] = (),
     ) -> None:
         """A `lasting` run rides out a database outage; any other ends with its error."""
         self.policy = policy
         self.dry_run = dry_run
         self.outage = Outage(tolerated=lasting)
+        self.confinement = Confinement()
         self.breaker: str | None = None
-        self.inventories = Inventories(store, self.outage)
+        self.loaded = False  # the journal and the history; until then the outage lasts
+        self.inventories = Inventories(store, self.outage, self.confinement)
         self._store = store
+        self._in_flight = in_flight
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
-        self._journal = Journal(store.attempts_since(self._window_start(now)))
-        self._past = Past(store.past(now - HORIZON) or store.past(now - HORIZON, dry_run=dry_run))
-        self._census = Census()
-        self._unrecorded: list[tuple[int, Outcome, str | None, datetime]] = []
+        self._journal, self._past, self._census = Journal(), Past(), Census()
+        self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
+        self._unrecorded = Unrecorded("incidents", self.confinement, _HOLD_SECONDS)
+        self._unread_reports: dict[str, str] = {}
+        self.reconnect(now)
+
+    def reconnect(self, now: datetime) -> None:
+        """Any Fleet from before is void."""
+        # All that we remember of it is void then, and a new start is the way to forget it.
+        if self.loaded and self.outage.attempt(self._store.is_empty):
+            raise UserFacingError(f"the database {self._store.name} was emptied: start again")
+        self.outage.attempt(self._store.connect)
+        if not self.loaded:
+            self.outage.attempt(self._load, now)
+
+    def _load(self, now: datetime) -> None:
+        store, since = self._store, now - HORIZON
+        attempts = store.attempts_since(self._window_start(now))
+        past = store.past(since) or store.past(since, dry_run=self.dry_run)
+        self.inventories.load()
+        self._journal, self._past = Journal(attempts, self._in_flight), Past(past)
+        self.loaded = True
 
     def fleet(self, view: View, now: datetime) -> Fleet:
         return Fleet(view, self.policy, now, self._past, self._census)
@@ -60,12 +94,39 @@ class Rounds:
         view = fleet.view
         nodes = [view.nodes[name] for name in sorted(names) if name in view.nodes]
         self._census.count(view, names, now)
-        looks = [(machine_of(node), fresh_report(view, node, now)) for node in nodes]
-        self.inventories.observe([(machine, report) for machine, report in looks if report])
-        return [
-            NodeCase(fleet, node, self.inventories.of(*look), now)
-            for node, look in zip(nodes, looks, strict=True)
-        ]
+        sightings = {}
+        for node in nodes:
+            self._unread_reports.pop(node.name, None)
+            with self._reading(node.name):
+                sightings[node.name] = sighting_of(view, node, now)
+        self.inventories.observe(list(filter(None, sightings.values())))
+        histories = {}
+        for node in nodes:
+            with self._reading(node.name):
+                histories[node.name] = self.inventories.of(node, sightings.get(node.name))
+        return [NodeCase(fleet, node, histories.get(node.name), now) for node in nodes]
+
+    @contextmanager
+    def _reading(self, node: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._unread_reports[node] = self.confinement.note(error, "compare its report", node)
+
+    def diagnose(self, case: NodeCase) -> NodeDiagnosis:
+        """Without the machine's history, the lack of a finding does not show that all is well."""
+        diagnosis, name = diagnose_node(case), case.node.name
+        if why := self._history_fault(name):
+            gaps = [*diagnosis.unchecked, Unchecked(f"history of {name}", why)]
+            return diagnosis._replace(unchecked=gaps, sure=False)
+        return diagnosis if self.loaded else diagnosis._replace(sure=False)
+
+    def _history_fault(self, node: str) -> str | None:
+        return self._unread_reports.get(node) or self.inventories.unrecorded.why(node)
+
+    def held_for(self, node: str) -> str | None:
+        """Why a step on this node could not be recorded."""
+        return self.outage.error or self._history_fault(node) or self._unrecorded.why(node)
 
     def tidy(self, view: View, now: datetime) -> None:
         """Close the records of Nodes that are gone. Only a live list proves that one is."""
@@ -81,12 +142,7 @@ class Rounds:
                 self.close_node(name, now)
             elif node and history and history.machine != machine_of(node):
                 # Not its past: during an outage this repeats, and would end the new one's faults.
-                self.inventories.close(name, now)
-
-    def end_if_database_is_empty(self) -> None:
-        """All that we remember of it is void then, and only a new start makes its tables."""
-        if self.outage.attempt(self._store.is_empty):
-            raise UserFacingError(f"the database {self._store.name} was emptied: start again")
+                self._close_machine(name, now)
 
     def prune(self, now: datetime) -> None:
         if not self.dry_run:
@@ -95,7 +151,13 @@ class Rounds:
     def close_node(self, name: str, now: datetime) -> None:
         self._past.close_node(name, now)
         self._census.forget(name)
-        self.inventories.close(name, now)
+        self._unrecorded.forget(name)
+        self._unread_reports.pop(name, None)
+        self._close_machine(name, now)
+
+    def _close_machine(self, name: str, now: datetime) -> None:
+        with self.confinement.trying("close its records", name):
+            self.inventories.close(name, now)
 
     def plan(
         self,
@@ -109,15 +171,24 @@ class Rounds:
         budget = Budget(fleet, under_way)
         if self.breaker or any(node.findings for node in nodes) or breaker_tripped(fleet.view):
             self.breaker = self._breaker_cause(budget, fleet.view, now)
-        guards = Guards(self._journal, budget, self.breaker, self.outage.error)
-        return {node.case.node.name: plan_node(node, guards) for node in nodes}
+        guards = Guards(self._journal, budget, self.breaker)
+        return {node.case.node.name: plan_node(node, self._for(node, guards)) for node in nodes}
+
+    def _for(self, node: NodeDiagnosis, guards: Guards) -> Guards:
+        why = self.held_for(node.case.node.name)
+        return dataclasses.replace(guards, store_error=why) if why else guards
 
     def _breaker_cause(self, budget: Budget, view: View, now: datetime) -> str | None:
         """A trip that the ConfigMap has not taken stands all the same, until a person resets it."""
         stored, reset_at = breaker_tripped(view), breaker_reset_at(view)
+        if not self.loaded:
+            return stored  # old faults would all look new
         if not stored and self._unstored_trip == (self.breaker, reset_at):
             return self.breaker
-        cause = budget.breaker_cause(now)
+        try:
+            cause = budget.breaker_cause(now)
+        except Exception as error:
+            cause = self.confinement.note(error, "tell how many nodes are failing")
         self._unstored_trip = (cause, reset_at) if cause and not (stored or self.dry_run) else None
         return cause
 
@@ -126,41 +197,53 @@ class Rounds:
     ) -> list[Attempt]:
         """Commits the nodes' incidents, and `steps` as intents. One not returned must not run."""
         self.catch_up()
-        attempts = self.outage.attempt(self._commit, nodes, plans, steps, now) or []
+        attempts: list[Attempt] = []
+
+        def commit(some: Sequence[NodeDiagnosis]) -> None:
+            attempts.extend(self.outage.attempt(self._commit, some, plans, steps, now) or ())
+
+        self._unrecorded.record(nodes, lambda node: node.case.node.name, commit)
         for attempt in () if self.dry_run else attempts:
             self._journal.put(attempt)
         return attempts
 
     def _commit(
-        self, nodes: list[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
+        self, nodes: Sequence[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
     ) -> list[Attempt]:
+        names = [node.case.node.name for node in nodes]
         findings: dict[str | None, list[Finding]] = {n.case.node.name: n.findings for n in nodes}
         unsure = {node.case.node.name for node in nodes if not node.sure}
-        planned = [step for plan in plans.values() for step in plan]
+        planned = [step for name in names for step in plans[name]]
         evidence = {finding.id: finding.evidence for node in nodes for finding in node.findings}
+        steps = [step for step in steps if step.node in findings]
         intents = [(step, evidence.get(step.finding_id, _NO_EVIDENCE)) for step in steps]
         store, dry_run = self._store, self.dry_run
         with store.batch():
             store.sync_incidents(findings, now, dry_run=dry_run, keep_open=unsure)
-            store.note_blocked(planned, list(plans), dry_run=dry_run)
+            store.note_blocked(planned, names, dry_run=dry_run)
             return store.record_intents(intents, now, dry_run=dry_run)
 
     def record_cluster(self, findings: list[Finding], now: datetime) -> None:
-        self.outage.attempt(self._store.sync_incidents, {None: findings}, now, dry_run=self.dry_run)
+        with self.confinement.trying("record its incidents"):
+            self.outage.attempt(self._commit_cluster, findings, now)
+
+    def _commit_cluster(self, findings: list[Finding], now: datetime) -> None:
+        with self._store.batch():
+            self._store.sync_incidents({None: findings}, now, dry_run=self.dry_run)
 
     def conclude(
         self, attempt: Attempt, outcome: Outcome, detail: str | None, now: datetime
     ) -> Attempt:
         attempt = replace(attempt, outcome=outcome, detail=detail)
         self._journal.put(attempt)
-        self._unrecorded.append((attempt.id, outcome, detail, now))
+        self._outcomes.append((attempt.id, outcome, detail, now))
         return attempt
 
     def rehearse(self, fleet: Fleet, cases: list[NodeCase]) -> Assessment:
         """A whole dry round."""
         now = fleet.now
         self.tidy(fleet.view, now)
-        nodes = [diagnose_node(case) for case in cases]
+        nodes = [self.diagnose(case) for case in cases]
         plans = self.plan(fleet, nodes, now)
         assessment = self.assessment(fleet, nodes, plans)
         self.inventories.record_first_sights(every=True)
@@ -170,18 +253,24 @@ class Rounds:
 
     def assessment(self, fleet: Fleet, nodes: list[NodeDiagnosis], plans: Plans) -> Assessment:
         steps = [step for plan in plans.values() for step in plan]
-        return Assessment(diagnose_cluster(fleet, nodes), steps)
+        try:
+            return Assessment(diagnose_cluster(fleet, nodes), steps)
+        except Exception as error:
+            gap = Unchecked("the cluster as a whole", self.confinement.note(error, "check it"))
+        findings = sorted((each for node in nodes for each in node.findings), key=worst_first)
+        gaps = [gap, *(each for node in nodes for each in node.unchecked)]
+        return Assessment(Diagnosis(nodes, findings, gaps), steps)
 
     def catch_up(self) -> None:
         """Writes the outcomes that have come in."""
-        if self._unrecorded:
+        if self._outcomes:
             self.outage.attempt(self._record_outcomes)
 
     def _record_outcomes(self) -> None:
         with self._store.batch():
-            for outcome in self._unrecorded:
+            for outcome in self._outcomes:
                 self._store.record_outcome(*outcome)
-        self._unrecorded.clear()
+        self._outcomes.clear()
 
     def _window_start(self, now: datetime) -> datetime:
         return now - timedelta(seconds=self.policy.timing.attempt_window_seconds)

@@ -32,7 +32,7 @@ def budget_block(
     overrun: Callable[[], Block | None],
 ) -> Block | None:
     """A write that may yet arrive keeps its place in the budget, and its node may use it."""
-    late = [attempt.step for attempt in journal.may_yet_arrive(action, case.now)]
+    late = journal.may_yet_arrive(action, case.view, case.now)
     if any(step.node_uid == case.node.metadata.uid for step in late):
         return None
     for step in late:

@@ -4,21 +4,41 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from msgspec import Struct
+
+from exporter.report.schema import Timestamp
 from remediator.diagnose.case import NodeCase
 from remediator.model.objects import Pod
-from remediator.model.step import Action, Attempt, Outcome
+from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.view import View
 
 # The API server stamps whole seconds, and our idea of its clock is no finer.
 _CLOCK_SLACK = timedelta(seconds=2)
 # A late patch needs the Node unchanged, and by default a kubelet writes it every five minutes.
 LATEST_ARRIVAL = timedelta(minutes=6)
-_BUDGETED = (Action.CORDON, Action.HAND_OFF)
+BUDGETED = (Action.CORDON, Action.HAND_OFF)
 
 _ById = dict[int, Attempt]
 
 
+class InFlight(Struct, frozen=True, kw_only=True, rename="camel"):
+    """A patch that takes budget and has no answer. The Lease has it, as a database can be lost."""
+
+    step: Step
+    node_version: str  # that guards it
+    at: Timestamp
+
+    def may_arrive(self, view: View, now: datetime) -> bool:
+        node = view.nodes.get(self.step.node)
+        unchanged = node is not None and node.metadata.resource_version == self.node_version
+        return unchanged and now - self.at < LATEST_ARRIVAL
+
+
 class Journal:
-    def __init__(self, attempts: Iterable[Attempt] = ()) -> None:
+    def __init__(
+        self, attempts: Iterable[Attempt] = (), inherited: Iterable[InFlight] = ()
+    ) -> None:
+        self._inherited = tuple(inherited)
         self._all: _ById = {}
         self._by_node: defaultdict[tuple[str, Action], _ById] = defaultdict(dict)
         self._by_target: defaultdict[tuple[str, Action], _ById] = defaultdict(dict)
@@ -29,12 +49,17 @@ class Journal:
 
     def put(self, attempt: Attempt) -> None:
         step = attempt.step
-        self._all[attempt.id] = attempt
-        self._by_node[step.node_uid, step.action][attempt.id] = attempt
-        self._by_target[step.pod_uid or step.node_uid, step.action][attempt.id] = attempt
-        if step.workload:
-            self._by_workload[step.workload][attempt.id] = attempt
-        if step.action in _BUDGETED and attempt.outcome in (None, Outcome.FAILED):
+        indexes = [
+            self._all,
+            self._by_node[step.node_uid, step.action],
+            self._by_target[step.pod_uid or step.node_uid, step.action],
+            *([self._by_workload[step.workload]] if step.workload else []),
+        ]
+        for index in indexes:
+            index[attempt.id] = attempt
+            if attempt.outcome is Outcome.OVERTAKEN:  # nothing was written, so nothing was tried
+                del index[attempt.id]
+        if step.action in BUDGETED and attempt.outcome in (None, Outcome.FAILED):
             self._unanswered[attempt.id] = attempt
         else:
             self._unanswered.pop(attempt.id, None)
@@ -59,13 +84,11 @@ class Journal:
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())
 
-    def may_yet_arrive(self, action: Action, now: datetime) -> list[Attempt]:
+    def may_yet_arrive(self, action: Action, view: View, now: datetime) -> list[Step]:
         """Writes that got no answer, our own or an earlier leader's."""
-        return [
-            attempt
-            for attempt in self._unanswered.values()
-            if attempt.step.action is action and now - attempt.at < LATEST_ARRIVAL
-        ]
+        steps = [each.step for each in self._unanswered.values() if now - each.at < LATEST_ARRIVAL]
+        steps += [each.step for each in self._inherited if each.may_arrive(view, now)]
+        return [step for step in steps if step.action is action]
 
     def generations_evicted(self, workload: str, pod: Pod) -> int:
         """How many of the pod's forebears we evicted: eight replicas moved once count as one."""

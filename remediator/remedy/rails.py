@@ -50,15 +50,11 @@ def _mig_is_settling(case: NodeCase) -> bool:
     held = [each.device for each in case.devices.holdings]
     dead = case.devices.dead_offers + [device for device in held if device.presence.gone]
     return any(is_mig(device.id) for device in dead) and any(
-        change.kind is ChangeKind.MIG_RECREATED
-        and _age_on_node(case, change.at) < case.policy.timing.mig_settle_seconds
+        change.kind is ChangeKind.MIG_RECREATED and _is_recent(case, change.at)
         for change in case.history.latest_changes
     )
 
 
-def _age_on_node(case: NodeCase, moment: datetime) -> float:
-    """Of a moment by the node's own clock, which may be far from the API server's."""
-    observed = case.report.observed_at if case.report else None
-    if observed is None or case.reported_at is None:
-        return case.seconds_since(moment)
-    return (observed - moment).total_seconds() + case.seconds_since(case.reported_at)
+def _is_recent(case: NodeCase, moment: datetime) -> bool:
+    """One that is far ahead was stored by a node's wrong clock, and tells no age."""
+    return abs(case.seconds_since(moment)) < case.policy.timing.mig_settle_seconds

@@ -1,12 +1,20 @@
 """Connections and transactions that give the same guarantees on SQLite and Postgres."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine
-from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError, StatementError
+from sqlalchemy.exc import (
+    DataError,
+    DBAPIError,
+    OperationalError,
+    ProgrammingError,
+    SQLAlchemyError,
+    StatementError,
+)
 
 from remediator.model.errors import UserFacingError
 from remediator.model.text import printable
@@ -32,10 +40,25 @@ _POSTGRES_DEFAULTS = {
     "keepalives_idle": "10",
     "tcp_user_timeout": "15000",
 }
+# Postgres gives no code for a connection that it refuses. What is not named here may pass.
+_WRONG_SETTING = re.compile(
+    r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied"
+    r"|invalid .*(value|option|port)|certificate|not permitted to log in"
+    r"|not a database|unable to open database file|readonly database"
+)
+_PAST_A_LIMIT = "54"  # a class of SQLSTATE, as for a key too long to index
 
 
 class StoreError(UserFacingError):
     """The database failed or was refused. After an outage the same call may simply be repeated."""
+
+
+class WrongDatabase(StoreError):
+    """The settings name one that we cannot or must not use, and waiting would not help."""
+
+
+class Unstorable(StoreError):
+    """The database works, and does not take these values."""
 
 
 class Database:
@@ -44,6 +67,7 @@ class Database:
         self.name = describe(parsed)
         self.read_only = read_only
         self.is_sqlite = parsed.drivername == "sqlite"
+        self.has_worked = False  # and so its settings are right, whatever it says later
         self._batch: ExitStack | None = None
         self._batched: Connection | None = None
         with self._explaining("open"):
@@ -130,7 +154,12 @@ class Database:
             # The driver's own words: SQLAlchemy's add the statement and its values.
             cause = error.orig if isinstance(error, StatementError) else error
             reason = printable(" ".join(str(cause).partition("\n")[0].split()))
-            raise StoreError(f"cannot {verb} the database {self.name}: {reason}") from None
+            kind = StoreError
+            if verb == "write" and _is_about_values(error):
+                kind = Unstorable
+            elif not self.has_worked and _is_about_settings(error, reason):
+                kind = WrongDatabase
+            raise kind(f"cannot {verb} the database {self.name}: {reason}") from None
 
     def _sqlite_engine(self, path: Path | None) -> Engine:
         address = ":memory:" if path is None else self._sqlite_address(path)
@@ -154,7 +183,7 @@ class Database:
         if path.exists():
             # SQLite would take a file of one byte for an empty database, and overwrite it.
             if not path.is_file() or 0 < path.stat().st_size < _SMALLEST_SQLITE_FILE:
-                raise StoreError(f"cannot open the database {self.name}: not a SQLite file")
+                raise WrongDatabase(f"cannot open the database {self.name}: not a SQLite file")
         elif self.read_only:
             raise StoreError(
                 f"the database {self.name} does not exist: `remediator run` creates it"
@@ -162,9 +191,20 @@ class Database:
         elif path.parent == state_folder():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         elif not path.parent.is_dir():
-            raise StoreError(f"cannot open the database {self.name}: no such folder")
+            raise WrongDatabase(f"cannot open the database {self.name}: no such folder")
         # Not `ro`, with which a reader leaves -wal and -shm files behind.
         return f"{path.absolute().as_uri()}?mode={'rw' if self.read_only else 'rwc'}"
+
+
+def _is_about_values(error: Exception) -> bool:
+    if not isinstance(error, DBAPIError):
+        return isinstance(error, StatementError | UnicodeError)
+    state = getattr(error.orig, "sqlstate", None) or ""
+    return isinstance(error, DataError) or state.startswith(_PAST_A_LIMIT)
+
+
+def _is_about_settings(error: Exception, reason: str) -> bool:
+    return isinstance(error, ProgrammingError | UnicodeError) or bool(_WRONG_SETTING.search(reason))
 
 
 def _postgres_engine(url: URL) -> Engine:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, RowMapping, bindparam, insert, select, update
+from sqlalchemy import Connection, RowMapping, bindparam, delete, insert, select, update
 
 from remediator.model.finding import Confidence, Severity
 from remediator.model.step import Action, Attempt, Outcome, Step
@@ -13,6 +13,18 @@ from remediator.store.tables import actions, incidents
 _WHAT_MAKES_A_STEP = ("action", "node_uid", "pod", "pod_uid", "blocked_by")
 _INSERT = insert(actions).returning(actions.c.id)
 _UPDATE = update(actions).filter_by(id=bindparam("attempt"))
+_NEWEST = actions.alias("newest")
+_ALIKE = ("action", "pod_uid", "outcome", "detail")
+# A busy server may put the same write off every second for hours. The last row tells it all.
+_DROP_REPEATS = delete(actions).where(
+    actions.c.id.in_(
+        select(actions.c.id)
+        .join(_NEWEST, _NEWEST.c.incident_id == actions.c.incident_id)
+        .where(_NEWEST.c.id == bindparam("attempt"), actions.c.id < _NEWEST.c.id)
+        .where(*(actions.c[name].is_not_distinct_from(_NEWEST.c[name]) for name in _ALIKE))
+        .correlate(None)
+    )
+)
 
 
 def add_intent(
@@ -47,6 +59,8 @@ def set_outcome(
 ) -> None:
     values = {"attempt": attempt_id, "outcome": outcome, "detail": detail, "finished_at": now}
     connection.execute(_UPDATE, values)
+    if outcome is Outcome.OVERTAKEN:
+        connection.execute(_DROP_REPEATS, {"attempt": attempt_id})
 
 
 def live_attempts(connection: Connection, since: datetime) -> list[Attempt]:

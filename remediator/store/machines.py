@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, RowMapping, and_, func, insert, select, update
 
-from remediator.model.history import Change, ChangeKind, Machine, MachineHistory, Placement
+from remediator.model.history import Change, ChangeKind, Machine, MachineHistory, Placement, Stamp
 from remediator.model.inventory import Comparison, device_key, in_slot_order
 from remediator.store.tables import (
     CURRENT,
@@ -26,7 +26,7 @@ _OFTEN_ALIKE = ("slot", "vendor", "pci_id", "model", "driver_version")
 class OpenMachine:
     id: int
     history: MachineHistory
-    changed_at: datetime
+    changed: Stamp | None  # None if it was recorded by the node's own clock
     placement_ids: dict[Placement, int]
 
 
@@ -64,7 +64,7 @@ def load_open(connection: Connection, node: str | None = None) -> dict[str, Open
                 latest_changes=tuple(latest[row.id]),
                 known_vendors=row.known_vendors,
             ),
-            row.changed_at,
+            None if row.report_version is None else Stamp(row.changed_at, row.report_version),
             placed[row.id],
         )
         for row in rows
@@ -72,16 +72,16 @@ def load_open(connection: Connection, node: str | None = None) -> dict[str, Open
 
 
 def closed_at(connection: Connection, machine: Machine) -> datetime | None:
-    """When this very machine was last closed, if ever."""
+    """When this very machine was last closed, if ever by the API server's clock."""
     query = select(func.max(machines.c.closed_at)).filter_by(**asdict(machine))
-    when: datetime | None = connection.scalar(query)
+    when: datetime | None = connection.scalar(query.where(machines.c.report_version.is_not(None)))
     return when
 
 
-def create(connection: Connection, machine: Machine, at: datetime) -> OpenMachine:
-    row = asdict(machine) | {"known_vendors": (), "opened_at": at, "changed_at": at}
+def create(connection: Connection, machine: Machine, stamp: Stamp) -> OpenMachine:
+    row = asdict(machine) | {"known_vendors": (), "opened_at": stamp.at} | _changed(stamp)
     machine_id = connection.execute(insert(machines).returning(machines.c.id), row).scalar_one()
-    return OpenMachine(machine_id, MachineHistory(machine=machine), at, {})
+    return OpenMachine(machine_id, MachineHistory(machine=machine), stamp, {})
 
 
 def last_seen_elsewhere(connection: Connection, node: str, uuids: Iterable[str]) -> dict[str, str]:
@@ -99,12 +99,12 @@ def last_seen_elsewhere(connection: Connection, node: str, uuids: Iterable[str])
     return {row.device_key: f"{row.node} {row.slot}" for row in rows}
 
 
-def save(connection: Connection, held: OpenMachine, result: Comparison, at: datetime) -> None:
+def save(connection: Connection, held: OpenMachine, result: Comparison, stamp: Stamp) -> None:
     def edit(placement: Placement, **values: object) -> None:
         row = placements.c.id == held.placement_ids[placement]
         connection.execute(update(placements).where(row), values)
 
-    after = result.history
+    after, at = result.history, stamp.at
     for placement in result.ended:
         short = replace(placement, until=at) in after.missing
         edit(placement, until=at, state=PlacementState.MISSING if short else PlacementState.PAST)
@@ -124,12 +124,12 @@ def save(connection: Connection, held: OpenMachine, result: Comparison, at: date
     _add_changes(connection, held, result.changes, latest)
     connection.execute(
         update(machines).filter_by(id=held.id),
-        {"known_vendors": after.known_vendors, "changed_at": at},
+        {"known_vendors": after.known_vendors} | _changed(stamp),
     )
 
 
 def close(connection: Connection, held: OpenMachine, at: datetime) -> None:
-    at = max(at, held.changed_at)  # two clocks meet here
+    at = max(at, held.changed.at) if held.changed else at  # our idea of the clock may lag
     current = update(placements).filter_by(machine_id=held.id)
     connection.execute(
         current.filter_by(state=PlacementState.PRESENT), {"state": PlacementState.PAST, "until": at}
@@ -171,6 +171,10 @@ def _add_changes(
     ]
     if mentions:
         connection.execute(insert(change_devices), mentions)
+
+
+def _changed(stamp: Stamp) -> dict[str, Any]:
+    return {"changed_at": stamp.at, "report_version": stamp.version}
 
 
 def _device_keys(change: Change) -> set[str]:

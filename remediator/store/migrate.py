@@ -6,9 +6,9 @@ from sqlalchemy import Connection, column, inspect, select, table
 
 from remediator.model.text import printable
 from remediator.store import tables
-from remediator.store.database import Database, StoreError
+from remediator.store.database import Database, StoreError, WrongDatabase
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 # Not Alembic's default, which another program in the same database may use.
 VERSION_TABLE = "gpu_warden_schema"
 
@@ -28,6 +28,7 @@ def prepare(database: Database) -> None:
             if _revision(database, connection) != REVISIONS[-1]:  # another may have been first
                 _upgrade(connection)
     database.use_write_ahead_log()
+    database.has_worked = True
 
 
 def _revision(database: Database, connection: Connection) -> str | None:
@@ -36,14 +37,14 @@ def _revision(database: Database, connection: Connection) -> str | None:
     if VERSION_TABLE not in names:
         foreign = names if database.is_sqlite else names & set(tables.metadata.tables)
         if foreign:
-            raise StoreError(
+            raise WrongDatabase(
                 f"the database {database.name} is another program's (it has a table "
                 f"{printable(min(foreign))}), and was left as it is: choose another"
             )
         return None
     revision = str(connection.scalar(select(table(VERSION_TABLE, column("version_num")))))
     if revision not in REVISIONS:
-        raise StoreError(
+        raise WrongDatabase(
             f"the database {database.name} is from a newer release (schema {printable(revision)}, "
             f"and this one knows {REVISIONS[-1]}), and was left as it is: upgrade gpu-warden"
         )

@@ -8,19 +8,18 @@ from typing import Self
 from msgspec.structs import replace
 from sqlalchemy import insert, inspect, select
 
-from exporter.report.schema import Report
 from remediator.model.finding import Finding
-from remediator.model.history import Machine, MachineHistory, PastIncident
+from remediator.model.history import MachineHistory, PastIncident
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.text import printable
 from remediator.store import incidents, journal, machines, migrate, records, retention, tables
 from remediator.store.columns import storable
-from remediator.store.database import Database, StoreError
+from remediator.store.database import Database, WrongDatabase
 from remediator.store.sightings import (
     Seen,
+    Sighting,
     as_stored,
     changes_nothing,
-    is_older,
     is_possible,
     record,
 )
@@ -29,8 +28,9 @@ from remediator.store.sightings import (
 class Store:
     """For one thread. Other processes may share the database. Failures are StoreErrors."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cluster: str | None = None) -> None:
         self._database = database
+        self._cluster = cluster
         self._seen: dict[str, Seen] = {}
         self._incidents = {
             dry_run: incidents.OpenIncidents(database, dry_run=dry_run) for dry_run in (False, True)
@@ -46,6 +46,18 @@ class Store:
             database.close()
             raise
         return cls(database)
+
+    @classmethod
+    def of_cluster(cls, url: str, cluster: str) -> Self:
+        """Not connected yet, so the database may be down."""
+        return cls(Database(url, read_only=False), cluster)
+
+    def connect(self) -> None:
+        """Makes sure that it is up to date, and our cluster's. It may have been replaced."""
+        migrate.prepare(self._database)
+        if self._cluster:
+            self.claim(self._cluster)
+        self._forget_incidents()
 
     def close(self) -> None:
         self._database.close()
@@ -72,7 +84,7 @@ class Store:
             if owner is None:
                 connection.execute(insert(tables.cluster), {"id": 1, "uid": cluster})
             elif owner != storable(cluster):
-                raise StoreError(
+                raise WrongDatabase(
                     f"the database {self.name} serves another cluster (kube-system UID "
                     f"{printable(owner)}, not {printable(cluster)}): give each its own --database"
                 )
@@ -81,38 +93,38 @@ class Store:
         """The open machines by node name, read afresh."""
         with self._database.reading() as connection:
             held = machines.load_open(connection)
-        self._seen = {node: Seen(one.history, one.changed_at) for node, one in held.items()}
+        self._seen = {node: Seen(one.history, one.changed) for node, one in held.items()}
         return {node: one.history for node, one in held.items()}
 
-    def observe(self, machine: Machine, report: Report) -> MachineHistory:
+    def observe(self, sighting: Sighting) -> MachineHistory:
         """Records what a fresh report changes. One that changes nothing costs no SQL."""
+        machine, report, stamp = sighting
         seen = self._seen.get(machine.node)
         if seen and seen.history.machine != machine:
             seen = None
-        at = report.observed_at
-        if at is None or not is_possible(at) or (seen and is_older(at, seen.at)):
+        if not is_possible(stamp.at) or (seen and stamp.precedes(seen.stamp)):
             return seen.history if seen else MachineHistory(machine=machine)
-        if seen and changes_nothing(seen, report, at):
-            self._seen[machine.node] = Seen(seen.history, at, report)
+        if seen and changes_nothing(seen, report, stamp.at):
+            self._seen[machine.node] = Seen(seen.history, stamp, report)
             return seen.history
         self._seen.pop(machine.node, None)  # a failed commit may have happened all the same
         with self._database.writing() as connection:
-            recorded = record(connection, machine, report, at)
+            recorded = record(connection, sighting)
         if recorded is None:
             return MachineHistory(machine=machine)
         if seen is None:
             self._reread_incidents(machine.node)
         history = replace(recorded.history, machine=machine)
-        self._seen[machine.node] = Seen(history, recorded.at, recorded.report)
+        self._seen[machine.node] = recorded._replace(history=history)
         return history
 
-    def observe_all(self, sightings: Sequence[tuple[Machine, Report]]) -> list[MachineHistory]:
+    def observe_all(self, sightings: Sequence[Sighting]) -> list[MachineHistory]:
         try:
             with self.batch():
-                return [self.observe(machine, report) for machine, report in sightings]
-        except StoreError:
-            for machine, _ in sightings:
-                self._seen.pop(machine.node, None)
+                return list(map(self.observe, sightings))
+        except Exception:
+            for sighting in sightings:
+                self._seen.pop(sighting.machine.node, None)
             raise
 
     @contextmanager
@@ -121,9 +133,8 @@ class Store:
         try:
             with self._database.batch():
                 yield
-        except StoreError:
-            for open_incidents in self._incidents.values():
-                open_incidents.forget()
+        except Exception:
+            self._forget_incidents()
             raise
 
     def close_machine(self, node: str, now: datetime) -> None:
@@ -219,6 +230,10 @@ class Store:
     ) -> list[records.IncidentRecord]:
         with self._database.reading() as connection:
             return records.read_incidents(connection, node, only_open, limit)
+
+    def _forget_incidents(self) -> None:
+        for open_incidents in self._incidents.values():
+            open_incidents.forget()
 
     def _reread_incidents(self, node: str) -> None:
         for open_incidents in self._incidents.values():

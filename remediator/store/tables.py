@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     ForeignKey,
@@ -47,6 +48,8 @@ machines = Table(
     Column("opened_at", UtcTime, nullable=False),
     Column("changed_at", UtcTime, nullable=False),  # of the last report that changed something
     Column("closed_at", UtcTime),
+    # That report's resourceVersion. Without one, `changed_at` is by the node's own clock.
+    Column("report_version", BigInteger),
     Index("machines_by_node", "node", "id"),
     Index(
         "machines_open",

@@ -9,6 +9,7 @@ import time
 from typing import NamedTuple, Self
 
 from remediator.cluster.client import ApiError, Client
+from remediator.confinement import Confinement
 from remediator.model.text import printable
 
 COMPONENT = "gpu-warden"
@@ -50,6 +51,7 @@ class EventSender:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="events", daemon=True)
         self._failing = False
+        self._confinement = Confinement()
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -79,6 +81,9 @@ class EventSender:
                 if not self._failing:
                     log.warning("cannot create Events, which stops no repair: %s", error)
                 self._failing = True
+            except Exception as error:
+                self.results["failed"] += 1
+                self._confinement.note(error, "create an Event")
 
     def _deliver(self, event: Event, at: str) -> None:
         digest = hashlib.sha256(f"{event.subject.uid} {event.identity}".encode()).hexdigest()
@@ -99,7 +104,7 @@ class EventSender:
                     if len(pauses) == len(_RETRY_SECONDS):
                         return False
                     break  # an earlier try arrived, and its reply did not
-                passing = error.status is None or error.status == 429 or error.status >= 500
+                passing = error.status is None or error.status >= 500
                 if not (passing and pauses) or self._closing.wait(pauses.pop(0)):
                     raise
         self.results["sent"] += 1

@@ -1,11 +1,11 @@
 """The log's two forms. Each record is one line, and text from the cluster stays text."""
 
-import json
 import logging
 import sys
 import time
 from typing import TextIO
 
+from remediator.model.json_text import json_text
 from remediator.model.text import printable
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
@@ -28,7 +28,7 @@ class _Json(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps({key: value for key, value in line.items() if value not in (None, ())})
+        return json_text({key: value for key, value in line.items() if value not in (None, ())})
 
 
 class _Stderr(logging.StreamHandler[TextIO]):

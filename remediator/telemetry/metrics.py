@@ -127,6 +127,12 @@ class Metrics(Listener, Collector):
             backlog=health.backlog,
         )
 
+    def stand_by(self) -> None:
+        """What we knew of the nodes would only grow old."""
+        self._nodes.forget_all()
+        self._said, self._turn, self._worked_on = Said(), None, {}
+        self.notifier = None
+
     def collect(self) -> Iterator[Metric]:
         build = [((self._version,), 1)]
         yield gauge("remediator_build_info", "The remediator's version.", "version", build)

@@ -1,12 +1,13 @@
 """The gauges that describe nodes. The loop notes what is wrong; a scrape does the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from remediator.confinement import Confinement
 from remediator.diagnose.checks import NodeDiagnosis
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Finding
@@ -17,13 +18,16 @@ from remediator.remedy.attention import Attention, attention
 from remediator.telemetry.unusable import unusable_gpus
 
 Labels = tuple[str, ...]
+Sample = tuple[Labels, float]
 
 _OF_ONE_GPU = (Code.GPU_FAULT, Code.GPU_DEGRADED, Code.GPU_HAS_FAULT_RECORD)
 
 
 class _Trouble(NamedTuple):
-    findings: list[Finding]
-    plan: list[Step]
+    """The labels of each series."""
+
+    findings: list[Labels]
+    blocked: list[Labels]
     unusable: Mapping[str, int]
 
 
@@ -34,44 +38,47 @@ class NodeMetrics(Collector):
         self._dry_run = dry_run
         self._nodes: dict[str, Node] = {}
         self._troubles: dict[str, _Trouble] = {}
+        self._confinement = Confinement()
 
     def note(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        node = diagnosis.case.node
+        node, findings = diagnosis.case.node, diagnosis.findings
         self._nodes[node.name] = node
-        if diagnosis.findings or plan:
-            self._troubles[node.name] = _Trouble(diagnosis.findings, plan, unusable_gpus(diagnosis))
-        else:
+        if not (findings or plan):
             self._troubles.pop(node.name, None)
+            return
+        unusable: Mapping[str, int] = {}
+        with self._confinement.trying("count its unusable GPUs", node.name):
+            unusable = unusable_gpus(diagnosis)
+        self._troubles[node.name] = _Trouble(
+            [self._labels(finding, findings, plan) for finding in findings],
+            [(step.action, step.blocked_by) for step in plan if step.blocked_by],
+            unusable,
+        )
 
     def note_cluster(self, findings: list[Finding]) -> None:
-        self._troubles[""] = _Trouble(findings, [], {})
+        self._troubles[""] = _Trouble([self._labels(f, findings, []) for f in findings], [], {})
 
     def forget(self, node: str) -> None:
         self._nodes.pop(node, None)
         self._troubles.pop(node, None)
+        self._confinement.forget(node)
+
+    def forget_all(self) -> None:
+        self._nodes, self._troubles = {}, {}
 
     def collect(self) -> Iterator[Metric]:
-        nodes, troubles = self._nodes.copy(), self._troubles.copy()
+        troubles = self._troubles.copy().items()
         yield gauge(
             "findings",
             "Open findings.",
             "node code severity confidence attention root role gpu",
-            Counter(
-                (name, *self._labels(finding, trouble))
-                for name, trouble in troubles.items()
-                for finding in trouble.findings
-            ).items(),
+            Counter((name, *labels) for name, each in troubles for labels in each.findings).items(),
         )
         yield gauge(
             "blocked_steps",
             "Steps that a rail holds back now.",
             "node action rail",
-            Counter(
-                (name, step.action, step.blocked_by)
-                for name, trouble in troubles.items()
-                for step in trouble.plan
-                if step.blocked_by
-            ).items(),
+            Counter((name, *labels) for name, each in troubles for labels in each.blocked).items(),
         )
         yield gauge(
             "unusable_gpus",
@@ -79,7 +86,7 @@ class NodeMetrics(Collector):
             "node cause",
             (
                 ((name, cause), gpus)
-                for name, trouble in troubles.items()
+                for name, trouble in troubles
                 for cause, gpus in trouble.unusable.items()
             ),
         )
@@ -87,30 +94,28 @@ class NodeMetrics(Collector):
             "node_cordoned",
             "1 for a cordoned node. by is gpu-warden or other.",
             "node by",
-            (
-                ((name, "gpu-warden" if our_cordon(node) else "other"), 1)
-                for name, node in nodes.items()
-                if node.spec.unschedulable
-            ),
+            self._of_each_node(_cordoned),
         )
         yield gauge(
             "node_allocatable_devices",
             "GPU devices that the API server has as allocatable.",
             "node resource",
-            (
-                ((name, resource), amount(quantity))
-                for name, node in nodes.items()
-                for resource, quantity in node.status.allocatable.items()
-                if likely_vendor(resource)
-            ),
+            self._of_each_node(_allocatable),
         )
 
-    def _labels(self, finding: Finding, trouble: _Trouble) -> Labels:
+    def _of_each_node(self, samples: Callable[[Node], list[Sample]]) -> list[Sample]:
+        found = []
+        for name, node in self._nodes.copy().items():
+            with self._confinement.trying("give its metrics", name):
+                found += samples(node)
+        return found
+
+    def _labels(self, finding: Finding, findings: list[Finding], plan: list[Step]) -> Labels:
         def attention_of(each: Finding) -> Attention:
-            return attention(each, trouble.plan, dry_run=self._dry_run)
+            return attention(each, plan, dry_run=self._dry_run)
 
         # The deepest cause that could itself alert: only that one can stand in for its symptoms.
-        by_id = {each.id: each for each in trouble.findings}
+        by_id = {each.id: each for each in findings}
         root = cause = finding
         while cause.caused_by in by_id:
             cause = by_id.pop(cause.caused_by)
@@ -121,7 +126,21 @@ class NodeMetrics(Collector):
         return (finding.code, *state, root.code, "cause" if root is finding else "symptom", gpu)
 
 
-def gauge(name: str, meaning: str, labels: str, samples: Iterable[tuple[Labels, float]]) -> Metric:
+def _cordoned(node: Node) -> list[Sample]:
+    if not node.spec.unschedulable:
+        return []
+    return [((node.name, "gpu-warden" if our_cordon(node) else "other"), 1)]
+
+
+def _allocatable(node: Node) -> list[Sample]:
+    return [
+        ((node.name, resource), float(amount(quantity)))
+        for resource, quantity in node.status.allocatable.items()
+        if likely_vendor(resource)
+    ]
+
+
+def gauge(name: str, meaning: str, labels: str, samples: Iterable[Sample]) -> Metric:
     family = GaugeMetricFamily(f"gpuwarden_{name}", meaning, labels=labels.split())
     for values, number in samples:
         family.add_metric(values, number)

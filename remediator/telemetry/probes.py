@@ -10,11 +10,14 @@ _STALLED_SECONDS = 300
 
 class Probes(Listener):
     def __init__(self) -> None:
-        self.started = False  # the database is open, and the permissions are checked
+        self.started = False  # the settings and the permissions are checked
         self._turned_at: float | None = None
 
     def turned(self, health: Health) -> None:
         self._turned_at = time.monotonic()
+
+    def stand_by(self) -> None:
+        self._turned_at = None
 
     def is_alive(self) -> bool:
         """Before the first turn, it is a standby or is listing, where every wait has a timeout."""

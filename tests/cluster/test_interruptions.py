@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.cluster.expected import FULL_REPAIR, PINNED, REQUESTS, STALE, full_repair
+from tests.cluster.expected import FULL_REPAIR, PINNED, REQUESTS, STALE, full_repair, patched
 from tests.lab import workloads
 from tests.lab.waiting import wait_for
 
@@ -102,3 +102,19 @@ def test_the_late_writes_of_frozen_leaders_do_nothing(
     assert (node.cordoned, cluster.pod("trainer")) == (True, replacement)
     assert (leader.running, product.lease_holder()) == (True, holder)
     wait_for(lambda: not product.open_incidents() & {STALE, PINNED}, "incidents to stay closed")
+
+
+@pytest.mark.parametrize("order", [("pause",), ("pause", "gpu-1")], ids=" ".join)
+def test_a_pause_stops_an_eviction_whose_pod_is_being_read(product, gate, node, pinned, order):
+    plugin = node.plugin_pod
+    reading = gate.hold(lambda method, path, body: path.endswith(f"/pods/{plugin}"))
+    remediator = product.start_remediator()
+    remediator.wait_for(lambda: reading.sprung, "the plugin's pod to be read")
+
+    product.order(*order)
+    product.order("pause", "cpu-1")  # which takes far longer than the first one's news
+    reading.let_go()
+
+    remediator.wait_to_say("is held by paused")
+    assert product.changes() == [patched(node)]
+    assert product.journal() == [("cordon", "done")]

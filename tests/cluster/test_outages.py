@@ -4,6 +4,7 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from remediator.store.store import Store
 from tests.cluster.expected import (
     FULL_REPAIR,
     MISSING,
@@ -199,3 +200,63 @@ def test_writes_that_get_no_answer_are_neither_lost_nor_doubled(
     assert remediator.stop() == 0
     assert product.changes() == full_repair(node, plugin, pinned)
     assert [action for action, outcome in product.journal() if outcome == "failed"] == FULL_REPAIR
+
+
+def test_a_remediator_that_starts_while_postgres_is_down_alerts_and_waits(
+    cluster, product, node, database
+):
+    """Only the history knows that gpu-2 had two GPUs."""
+    short = cluster.add_node("gpu-2", gpus=2)
+    product.configure(limits={"cordonedShare": 1})
+    short.wait_for_report()
+    product.repair()
+    database.stop()
+    short.remove_gpu(short.host.plugin_ids[1])
+    short.restart_plugin()
+    short.wait_for_report()
+    cluster.swap_gpus_under(node, "trainer")
+    address = f"127.0.0.1:{free_port()}"
+
+    remediator = product.start_remediator(f"--listen={address}")
+
+    remediator.wait_to_say(f"found {PINNED} (confirmed)")
+    remediator.wait_for(lambda: held_by_database(address) == set(FULL_REPAIR), "every step to wait")
+    events = {"fieldSelector": "reason=PodPinnedToVanishedGPU"}
+    remediator.wait_for(lambda: cluster.api.list("/api/v1/events", **events), "an Event")
+    assert urllib3.request("GET", f"http://{address}/readyz", timeout=60).status == 200
+    assert product.touches() == []
+
+    database.start()
+    wait_for_new_gpu(cluster, node)
+    remediator.wait_for(lambda: short.cordoned, "the cordon for the missing GPU")
+
+
+def test_a_standby_takes_the_lease_while_postgres_is_down(cluster, product, node, pinned, database):
+    plugin, node.kubelet.plugin = node.plugin_pod, "waits"
+    leader = product.start_remediator()
+    leader.wait_to_say("is held by verifying")
+    standby = product.start_remediator()
+    standby.wait_to_say("waiting for the Lease")
+
+    database.stop()
+    assert leader.stop() == 0
+    standby.wait_to_say("is held by database")
+    database.start()
+
+    standby.wait_to_say("is held by verifying")  # which only the journal tells
+    node.kubelet.plugin = "works"
+    wait_for_new_gpu(cluster, node)
+    assert product.changes() == full_repair(node, plugin, pinned)
+
+
+def test_a_database_that_comes_up_as_another_clusters_ends_the_wait(cluster, product, database):
+    with Store.open(product.database) as store:
+        store.claim("another")
+    database.stop()
+    remediator = product.start_remediator()
+    remediator.wait_to_say("no step is taken until the database is back")
+
+    database.start()
+
+    assert remediator.process.wait(60) == 2
+    assert "serves another cluster" in remediator.tail(1)

@@ -1,10 +1,11 @@
-"""A proxy on loopback in front of the lab's API server, which can hold a request at the door."""
+"""A proxy on loopback in front of the lab's API server. It can hold a request or turn it away."""
 
 import contextlib
 import http.client
 import socket
 import ssl
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -37,6 +38,34 @@ class Trap:
             raise ConnectionAbortedError
 
 
+@dataclass
+class Throttle:
+    """Answers as API priority and fairness does, until it is lifted."""
+
+    matches: object
+    seconds: int
+    refused_at: list = field(default_factory=list)
+    passed_at: list = field(default_factory=list)  # since it was lifted
+    lifted: bool = False
+
+    def lift(self):
+        self.lifted = True
+
+    def turns_away(self, request):
+        if self.lifted:
+            self.passed_at.append(time.monotonic())
+            return False
+        self.refused_at.append(time.monotonic())
+        text = b"Too many requests, please try again later.\n"
+        request.send_response(429)
+        request.send_header("Retry-After", str(self.seconds))
+        request.send_header("Content-Type", "text/plain; charset=utf-8")
+        request.send_header("Content-Length", str(len(text)))
+        request.end_headers()
+        request.wfile.write(text)
+        return True
+
+
 class Gate:
     """Serves for the length of a `with` block, with the API server's own certificate."""
 
@@ -48,7 +77,7 @@ class Gate:
             *(control_plane.directory / f"api.{part}" for part in ("crt", "key"))
         )
         self._lock = threading.Lock()
-        self._traps, self._armed = [], []
+        self._traps, self._armed, self._throttles = [], [], []
         self._watches = {}  # the path of each socket
         self._expiring = False
 
@@ -77,6 +106,11 @@ class Gate:
             self._armed.append(trap)
         return trap
 
+    def throttle(self, matches, seconds=1):
+        """Turn away each request that matches. Here the path has its query."""
+        self._throttles.append(Throttle(matches, seconds))
+        return self._throttles[-1]
+
     def is_watched(self, path):
         with self._lock:
             return path in self._watches.values()
@@ -103,6 +137,9 @@ class Gate:
         body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
         if "watch" in query and self._expiring:
             query["resourceVersion"] = "1"
+        asked = request.command, request.path, body.decode()
+        if any(each.matches(*asked) and each.turns_away(request) for each in self._throttles):
+            return
         trap = self._trap_for(request.command, url.path, body)
         if trap and not trap.delivered:
             trap.wait()

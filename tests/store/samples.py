@@ -8,9 +8,10 @@ from sqlalchemy import Engine, event
 
 from exporter.report.schema import Gpu, Partition, Reason, Report, Source
 from remediator.model.finding import Code, Confidence, Finding, Severity
-from remediator.model.history import Machine
+from remediator.model.history import Machine, Stamp
 from remediator.model.step import Action, Step
 from remediator.store.database import Database
+from remediator.store.sightings import Sighting
 
 LOST = (Reason(code="lost"),)
 
@@ -49,6 +50,11 @@ def report(minutes, *gpus, **states):
     states = {"pci": "ok", "nvml": "ok", "amdgpu": "ok", "intel": "ok"} | states
     sources = tuple(Source(name=name, state=state) for name, state in states.items())
     return Report(observed_at=at(minutes), sources=sources, gpus=gpus)
+
+
+def observe(store, machine, report, stamp=None):
+    """Unless there is a `stamp`, the node's clock is right."""
+    return store.observe(Sighting(machine, report, stamp or Stamp(report.observed_at)))
 
 
 def finding(key="f1", node="gpu-1", **fields):

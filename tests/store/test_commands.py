@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from remediator.cli import remediator
 from remediator.model.step import Action, Outcome
 from tests.lab import product
-from tests.store.samples import at, finding, gpu, machine, report, step, uuid
+from tests.store.samples import at, finding, gpu, machine, observe, report, step, uuid
 
 A, B = uuid(1), uuid(2)
 NASTY = "=HYPERLINK(1)\x1b[2J\n[bold]x"
@@ -15,9 +15,9 @@ NASTY = "=HYPERLINK(1)\x1b[2J\n[bold]x"
 
 @pytest.fixture
 def run(store, url):
-    store.observe(machine(), report(0, gpu(1, 1, model=NASTY)))
-    store.observe(machine(), report(5, gpu(1, 2, model=NASTY)))
-    store.observe(machine("gpu-2"), report(1, gpu(1, 3)))
+    observe(store, machine(), report(0, gpu(1, 1, model=NASTY)))
+    observe(store, machine(), report(5, gpu(1, 2, model=NASTY)))
+    observe(store, machine("gpu-2"), report(1, gpu(1, 3)))
     store.sync_incidents({"gpu-1": [finding(devices=(A, B), summary=NASTY)]}, at(5), dry_run=False)
     store.sync_incidents({"gpu-2": [finding("f2", "gpu-2")]}, at(5), dry_run=True)
     evict = step(Action.EVICT_POD, pod="ml/train-0")

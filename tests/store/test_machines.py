@@ -1,10 +1,12 @@
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from itertools import count
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from remediator.model.history import Stamp
 from remediator.store.store import Store
 from tests.store.samples import (
     at,
@@ -12,6 +14,7 @@ from tests.store.samples import (
     gpu,
     machine,
     machine_states,
+    observe,
     report,
     slot,
     statements,
@@ -26,9 +29,9 @@ def kinds(store, **filters):
 
 
 def test_a_replacement_is_found_by_node_and_by_either_uuid(store):
-    store.observe(machine(), report(0, gpu(1, 1)))
-    store.observe(machine("gpu-2"), report(0, gpu(1, 3)))
-    store.observe(machine(), report(5, gpu(1, 2)))
+    observe(store, machine(), report(0, gpu(1, 1)))
+    observe(store, machine("gpu-2"), report(0, gpu(1, 3)))
+    observe(store, machine(), report(5, gpu(1, 2)))
     assert kinds(store, node="gpu-1") == kinds(store, uuid=A) == ["first-seen", "replaced"]
     assert kinds(store, uuid=B.upper()) == kinds(store, limit=1) == ["replaced"]
     assert [(r.uuid, r.since, r.until) for r in store.inventory(node="gpu-1", past=True)] == [
@@ -39,55 +42,67 @@ def test_a_replacement_is_found_by_node_and_by_either_uuid(store):
 
 
 def test_a_heartbeat_costs_no_sql_even_after_a_restart(store, other):
-    history = store.observe(machine(), report(0, gpu(1, 1, [10])))
+    history = observe(store, machine(), report(0, gpu(1, 1, [10])))
     other.histories()
     with statements() as sent:
-        assert store.observe(machine(), report(1, gpu(1, 1, [10]))) is history
-        assert other.observe(machine(), report(1, gpu(1, 1, [10]))) == history
+        assert observe(store, machine(), report(1, gpu(1, 1, [10]))) is history
+        assert observe(other, machine(), report(1, gpu(1, 1, [10]))) == history
         assert sent == []
-        store.observe(machine(), report(2, gpu(1, 2)))
+        observe(store, machine(), report(2, gpu(1, 2)))
         assert sent
 
 
 def test_an_older_report_is_ignored(store, other):
-    history = store.observe(machine(), report(5, gpu(1, 2)))
+    history = observe(store, machine(), report(5, gpu(1, 2)))
     for reader in (store, other):
-        assert reader.observe(machine(), report(4, gpu(1, 1))) == history
+        assert observe(reader, machine(), report(4, gpu(1, 1))) == history
     assert kinds(store) == ["first-seen"]
 
 
-def test_a_clock_that_was_far_ahead_does_not_blind_the_store(store):
-    future = datetime.now(UTC) + timedelta(days=400)
-    store.observe(machine(), replace(report(0, gpu(1, 1)), observed_at=future))
-    assert store.observe(machine(), report(1, gpu(1, 2))).placements[0].uuid == B
+@pytest.mark.parametrize(
+    "later",
+    [Stamp(at(0), 8), Stamp(at(-120), 8), Stamp(at(1), 3)],
+    ids=["same second", "server's clock set back", "etcd restored"],
+)
+def test_a_report_that_is_later_by_either_measure_is_taken(store, other, later):
+    observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)), Stamp(at(0), 7))
+    for reader in (store, other):
+        assert observe(reader, machine(), report(-120, gpu(1, 1)), later).missing
+
+
+def test_a_lagging_process_undoes_no_change_of_the_same_second(store, other):
+    for reader in (store, other):
+        for card in (1, 2):
+            observe(reader, machine(), report(0, gpu(1, card)), Stamp(at(0), card))
+    assert kinds(store) == ["first-seen", "replaced"]
 
 
 def test_a_time_that_no_database_holds_is_ignored(store):
     first_day = datetime(1, 1, 1, tzinfo=timezone(timedelta(hours=5)))
-    store.observe(machine(), replace(report(0, gpu(1, 1)), observed_at=first_day))
+    observe(store, machine(), replace(report(0, gpu(1, 1)), observed_at=first_day))
     assert store.histories() == {}
 
 
 def test_times_in_any_zone_come_back_as_utc(store):
     local = at(0).astimezone(timezone(timedelta(hours=-7)))
-    store.observe(machine(), replace(report(0, gpu(1, 1)), observed_at=local))
+    observe(store, machine(), replace(report(0, gpu(1, 1)), observed_at=local))
     assert store.changes()[0].at.isoformat() == "2025-01-05T03:00:00+00:00"
 
 
 def test_two_processes_record_a_change_once_even_if_one_lags(store, other):
     reports = [report(minute, gpu(1, minute + 1)) for minute in range(4)]
     for seen in reports[:2]:
-        assert store.observe(machine(), seen) == other.observe(machine(), seen)
+        assert observe(store, machine(), seen) == observe(other, machine(), seen)
     for reader in (store, other):
         for seen in reports[2:]:
-            reader.observe(machine(), seen)
+            observe(reader, machine(), seen)
     assert kinds(store) == ["first-seen", "replaced", "replaced", "replaced"]
 
 
 def test_a_new_machine_under_an_old_name_starts_afresh(store):
-    store.observe(machine(), report(0, gpu(1, 1), gpu(2, 2)))
+    observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
     store.sync_incidents({"gpu-1": [finding()]}, at(1), dry_run=False)
-    history = store.observe(machine(generation=2), report(5, gpu(1, 1)))
+    history = observe(store, machine(generation=2), report(5, gpu(1, 1)))
     assert (history.missing, history.latest_changes) == ((), ())
     assert kinds(store, uuid=A) == ["first-seen", "machine-gone", "first-seen"]
     assert store.nodes_with_open_incidents(dry_run=False) == set()
@@ -96,28 +111,28 @@ def test_a_new_machine_under_an_old_name_starts_afresh(store):
 
 def test_a_lagging_process_does_not_undo_a_new_machine(store, other):
     for reader in (store, other):
-        reader.observe(machine(), report(0, gpu(1, 1)))
-    history = store.observe(machine(generation=2), report(5, gpu(1, 2)))
+        observe(reader, machine(), report(0, gpu(1, 1)))
+    history = observe(store, machine(generation=2), report(5, gpu(1, 2)))
     other.close_machine("gpu-1", at(6))
-    assert other.observe(machine(), report(1, gpu(1, 1))).placements == ()
+    assert observe(other, machine(), report(1, gpu(1, 1))).placements == ()
     assert other.histories() == {"gpu-1": history}
 
 
 def test_a_deleted_node_leaves_nothing_open_and_stays_deleted(store):
-    store.observe(machine(), report(0, gpu(1, 1), gpu(2, 2)))
-    store.observe(machine(), report(1, gpu(1, 1)))
+    observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
+    observe(store, machine(), report(1, gpu(1, 1)))
     store.sync_incidents({"gpu-1": [finding()]}, at(1), dry_run=False)
     store.close_machine("gpu-1", at(5))
-    store.observe(machine(), report(4, gpu(1, 1)))
+    observe(store, machine(), report(4, gpu(1, 1)))
     assert (store.histories(), store.inventory(), store.incidents(only_open=True)) == ({}, [], [])
     assert store.nodes_with_open_incidents(dry_run=False) == set()
     assert [record.until for record in store.inventory(past=True)] == [at(5), at(1)]
 
 
 def test_a_card_is_followed_to_another_node(store):
-    store.observe(machine(), report(0, gpu(3, 1)))
+    observe(store, machine(), report(0, gpu(3, 1)))
     store.close_machine("gpu-1", at(1))
-    history = store.observe(machine("gpu-2"), report(2, gpu(1, 1)))
+    history = observe(store, machine("gpu-2"), report(2, gpu(1, 1)))
     moved = store.changes(uuid=A)[-1]
     assert (moved.kind, moved.node, moved.moved_from) == ("moved", "gpu-2", f"gpu-1 {slot(3)}")
     assert history.latest_changes == store.histories()["gpu-2"].latest_changes == ()
@@ -127,8 +142,8 @@ def test_odd_text_is_stored_and_is_no_change_after_a_restart(store, other):
     odd = "a\0b\ud800'; DROP TABLE machines;--" + "".join(map(chr, range(0x4E00, 0x6000)))
     host = replace(machine(), system_uuid=odd)
     card = gpu(1, None, vendor="amd", uuid=odd, model=odd, serial=odd, driver_version=odd)
-    store.observe(host, report(0, card))
-    assert other.observe(host, report(1, card)).machine == host
+    observe(store, host, report(0, card))
+    assert observe(other, host, report(1, card)).machine == host
     assert kinds(store) == kinds(store, uuid=odd) == ["first-seen"]
     assert store.inventory()[0].model.startswith("a\\x00b\\ud800")
 
@@ -148,6 +163,6 @@ def test_a_restart_finds_what_was_in_memory(url, states, same_instant):
     host = machine(next(_names))
     with Store.open(url) as store:
         for minute, (gpus, sources) in enumerate(states):
-            history = store.observe(host, report(0 if same_instant else minute, *gpus, **sources))
+            history = observe(store, host, report(0 if same_instant else minute, *gpus, **sources))
             assert store.histories()[host.node] == history
         store.close_machine(host.node, at(60))

@@ -11,25 +11,25 @@ from alembic.script import ScriptDirectory
 
 from remediator.model.errors import UserFacingError
 from remediator.store import tables
-from remediator.store.database import StoreError
+from remediator.store.database import StoreError, WrongDatabase
 from remediator.store.location import default_url
 from remediator.store.migrate import REVISIONS, VERSION_TABLE
 from remediator.store.store import Store
 from tests.lab.processes import free_port, spawn
 from tests.lab.programs import find
-from tests.store.samples import at, connection_to, gpu, machine, report
+from tests.store.samples import at, connection_to, gpu, machine, observe, report
 
 RACER = """
 import sys
 import alembic.command, psycopg
 from remediator.store.store import Store
-from tests.store.samples import gpu, machine, report
+from tests.store.samples import observe, gpu, machine, report
 print(flush=True)
 sys.stdin.read()
 with Store.open(sys.argv[1]) as store:
     store.claim("cluster")
     for minute in range(3):
-        store.observe(machine(), report(minute, gpu(1, minute)))
+        observe(store, machine(), report(minute, gpu(1, minute)))
 """
 
 
@@ -64,11 +64,11 @@ def test_processes_that_start_together_migrate_and_record_once(url, request):
 @pytest.mark.parametrize("read_only", [False, True])
 def test_a_newer_database_is_refused_untouched(url, tmp_path, read_only):
     with Store.open(url) as store:
-        store.observe(machine(), report(0, gpu(1, 1)))
+        observe(store, machine(), report(0, gpu(1, 1)))
     with connection_to(url) as connection:
         connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     before = contents(url, tmp_path)
-    with pytest.raises(StoreError, match="newer release"):
+    with pytest.raises(WrongDatabase, match="newer release"):
         Store.open(url, read_only=read_only)
     assert contents(url, tmp_path) == before
 
@@ -77,7 +77,7 @@ def test_another_programs_database_is_refused_untouched(url, tmp_path):
     with connection_to(url) as connection:
         connection.exec_driver_sql("CREATE TABLE incidents (title TEXT)")
     before = contents(url, tmp_path)
-    with pytest.raises(StoreError, match="another program's"):
+    with pytest.raises(WrongDatabase, match="another program's"):
         Store.open(url)
     assert contents(url, tmp_path) == before
 
@@ -85,7 +85,7 @@ def test_another_programs_database_is_refused_untouched(url, tmp_path):
 @pytest.mark.parametrize("text", ["\n", "notes\n" * 2000], ids=["one byte", "long"])
 def test_a_file_that_is_no_database_is_refused_untouched(tmp_path, text):
     (tmp_path / "notes").write_text(text)
-    with pytest.raises(StoreError, match="not a"):
+    with pytest.raises(WrongDatabase, match="not a"):
         Store.open(f"sqlite:///{tmp_path}/notes")
     assert contents("sqlite", tmp_path) == {"notes": text.encode()}
 
@@ -107,7 +107,7 @@ def test_reading_creates_and_changes_nothing(url, tmp_path):
 def test_a_database_serves_one_cluster(store, other):
     store.claim("first")
     other.claim("first")
-    with pytest.raises(StoreError, match="another cluster"):
+    with pytest.raises(WrongDatabase, match="another cluster"):
         other.claim("second")
 
 
@@ -143,9 +143,15 @@ def test_a_bad_url_gives_one_line_without_the_password(url, cause, tmp_path):
         Store.open(url.format(port=free_port(), folder=tmp_path))
     assert "hunter2" not in str(caught.value)
     assert str(caught.value).isprintable()
+    assert (type(caught.value) is StoreError) == (cause == "refused")  # only that may pass
+
+
+def test_a_database_that_the_server_lacks_is_a_wrong_setting(postgres):
+    with pytest.raises(WrongDatabase, match="does not exist"):
+        Store.open(postgres.url("misspelt"))
 
 
 def test_a_wrong_password_is_named_and_not_shown(postgres, postgres_url):
-    with pytest.raises(StoreError, match="password authentication failed") as caught:
+    with pytest.raises(WrongDatabase, match="password authentication failed") as caught:
         Store.open(postgres_url.replace(postgres.password, "hunter2"))
     assert "hunter2" not in str(caught.value)

@@ -6,17 +6,17 @@ import pytest
 from remediator.store import database
 from remediator.store.database import Database, StoreError
 from remediator.store.store import Store
-from tests.store.samples import at, connection_to, finding, gpu, machine, report, step
+from tests.store.samples import at, connection_to, finding, gpu, machine, observe, report, step
 
 WRITES = (
-    lambda store: store.observe(machine(), report(1, gpu(1, 2))),
+    lambda store: observe(store, machine(), report(1, gpu(1, 2))),
     lambda store: store.sync_incidents({"gpu-1": [finding()]}, at(1), dry_run=False),
     lambda store: store.record_intents([(step(), [])], at(1), dry_run=False),
 )
 
 
 def outlast(store, outage):
-    store.observe(machine(), report(0, gpu(1, 1)))
+    observe(store, machine(), report(0, gpu(1, 1)))
     store.sync_incidents({"gpu-1": []}, at(0), dry_run=False)
     with outage:
         for write in WRITES:
@@ -72,14 +72,14 @@ def test_a_commit_whose_answer_was_lost_is_put_right(store, monkeypatch):
             yield connection
         raise StoreError("the connection broke")
 
-    store.observe(machine(), report(0, gpu(1, 1)))
+    observe(store, machine(), report(0, gpu(1, 1)))
     with monkeypatch.context() as patch:
         patch.setattr(Database, "writing", unanswered)
         for write in WRITES[:2]:
             with pytest.raises(StoreError):
                 write(store)
     assert store.nodes_with_open_incidents(dry_run=False) == {"gpu-1"}
-    history = store.observe(machine(), report(2, gpu(1, 1)))
+    history = observe(store, machine(), report(2, gpu(1, 1)))
     store.sync_incidents({"gpu-1": []}, at(2), dry_run=False)
     assert store.histories() == {"gpu-1": history}
     assert [incident.closed_at for incident in store.incidents()] == [at(2)]

@@ -20,7 +20,7 @@ from remediator.store.location import default_url
 from remediator.store.store import Store
 from tests.lab.product import remediator
 from tests.lab.waiting import wait_for
-from tests.store.samples import gpu, machine, report, uuid
+from tests.store.samples import gpu, machine, observe, report, uuid
 
 LABELS = {"app.kubernetes.io/name": "gpu-warden", "app.kubernetes.io/component": "remediator"}
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
@@ -84,11 +84,13 @@ def server(control_plane, namespace, tmp_path):
     with Store.open(url) as store:
         for node in range(100):
             gpus = [gpu(position, node * 8 + position) for position in range(8)]
-            store.observe(machine(f"gpu-{node}"), report(0, *gpus))
+            observe(store, machine(f"gpu-{node}"), report(0, *gpus))
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(control_plane.directory / "api.crt", control_plane.directory / "api.key")
     with ExitStack() as cleanup, ExitStack() as serving:
-        port = serving.enter_context(serve("127.0.0.1:0", url, CollectorRegistry(), bool, bool))
+        port = serving.enter_context(
+            serve("127.0.0.1:0", lambda: url, CollectorRegistry(), bool, bool)
+        )
         kubelet = cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), PortForwarder))
         kubelet.socket = tls.wrap_socket(kubelet.socket, server_side=True)
         threading.Thread(target=kubelet.serve_forever, daemon=True).start()
@@ -145,7 +147,7 @@ def test_with_no_remediator_they_come_from_the_clusters_file(control_plane, name
 
     cluster = control_plane.api.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
     with Store.open(default_url(cluster)) as store:
-        store.observe(machine(), report(0, gpu(1, 1)))
+        observe(store, machine(), report(0, gpu(1, 1)))
     result = read(control_plane.kubeconfig, namespace, "inventory")
     assert f"{cluster}.db" in result.stderr
     assert [record["uuid"] for record in result.json["inventory"]] == [uuid(1)]

@@ -1,7 +1,7 @@
 from sqlalchemy import func, select
 
 from remediator.store import tables
-from tests.store.samples import at, connection_to, finding, gpu, machine, report, step
+from tests.store.samples import at, connection_to, finding, gpu, machine, observe, report, step
 
 
 def prune_all(store, before, batch):
@@ -10,9 +10,9 @@ def prune_all(store, before, batch):
 
 
 def test_pruning_keeps_all_that_diagnosis_and_open_incidents_need(store):
-    store.observe(machine(), report(0, gpu(1, 1), gpu(2, 9)))
+    observe(store, machine(), report(0, gpu(1, 1), gpu(2, 9)))
     for minute in range(1, 6):
-        history = store.observe(machine(), report(minute, gpu(1, minute + 1)))
+        history = observe(store, machine(), report(minute, gpu(1, minute + 1)))
     store.sync_incidents({"gpu-1": [finding(k) for k in "abc"]}, at(0), dry_run=False)
     store.record_intents([(step(key=k), []) for k in "abc"], at(0), dry_run=False)
     store.sync_incidents({"gpu-1": [finding("a")]}, at(1), dry_run=False)
@@ -28,8 +28,8 @@ def test_pruning_keeps_all_that_diagnosis_and_open_incidents_need(store):
 
 
 def test_a_machine_that_went_long_ago_leaves_no_row(store, url):
-    store.observe(machine(), report(0, gpu(1, 1), gpu(2, 2)))
-    store.observe(machine(), report(1, gpu(1, 3)))
+    observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
+    observe(store, machine(), report(1, gpu(1, 3)))
     store.record_intents([(step(), [])], at(1), dry_run=False)
     store.close_machine("gpu-1", at(2))
     assert prune_all(store, at(0), batch=2) == []

@@ -1,13 +1,16 @@
 import json
+import logging
 from contextlib import closing
 from http.client import HTTPConnection
+from urllib.parse import quote
 
 import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
 from remediator.model.errors import UserFacingError
 from remediator.serve import serve
-from tests.store.samples import gpu, machine, report, uuid
+from remediator.telemetry import logs
+from tests.store.samples import at, finding, gpu, machine, observe, report, uuid
 
 
 def get(port, path, source="127.0.0.1", **headers):
@@ -20,17 +23,30 @@ def get(port, path, source="127.0.0.1", **headers):
 def serving(url, listen="127.0.0.1:0"):
     registry = CollectorRegistry()
     Gauge("gpuwarden_leader", "Leads.", registry=registry).set(1)
-    return serve(listen, url, registry, lambda: True, lambda: False)
+    return serve(listen, lambda: url, registry, lambda: True, lambda: False)
 
 
 def test_records_are_served_as_they_are_written(store, url):
     with serving(url) as port:
-        store.observe(machine(), report(0, gpu(1, 1), gpu(2, 2)))
+        observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
         status, body = get(port, f"/api/v1/history?uuid={uuid(2)}&limit=5")
         assert (status, [c["gpu"] for c in json.loads(body)["changes"]]) == (200, [uuid(2)])
-        assert get(port, "/api/v1/inventory?node=%00%ff") == (200, '{"version":1,"inventory":[]}')
+        status, body = get(port, "/api/v1/inventory?node=%00%ff")
+        assert (status, json.loads(body)) == (200, {"version": 1, "inventory": []})
         for query in ("limit=0", "limit=x", "limit=10001", "colour=red", "past=true"):
             assert get(port, f"/api/v1/inventory?{query}")[0] == 400
+
+
+def test_no_route_and_no_log_line_passes_a_control_character_raw(store, url):
+    text = "a\x9b2J\u202eb"
+    store.sync_incidents({"gpu-1": [finding(summary=text)]}, at(0), dry_run=False)
+    with serving(url) as port:
+        records = get(port, "/api/v1/incidents")[1]
+        refusal = get(port, f"/api/v1/incidents?{quote(text)}=1")[1]
+    line = logs._Json().format(logging.makeLogRecord({"msg": text, "levelname": "INFO"}))
+    assert json.loads(records)["incidents"][0]["summary"] == json.loads(line)["message"] == text
+    assert "2J" in refusal
+    assert (records + refusal + line).isascii()
 
 
 def test_other_peers_get_metrics_and_probes_but_no_records(tmp_path):

@@ -7,29 +7,43 @@ import time
 from copy import deepcopy
 from datetime import timedelta
 from itertools import count
+from types import SimpleNamespace
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from remediator.cluster import lease
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.listing import LISTED_TYPES, decode_item
 from remediator.cluster.updates import Changed
+from remediator.cluster.watch import TurnedAway
 from remediator.cluster.writer import Result
+from remediator.diagnose.case import NodeCase
 from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.model.step import Outcome
-from remediator.model.view import Kind
-from remediator.reconcile import outage
+from remediator.model.view import Kind, View
+from remediator.reconcile import dispatch, outage, rounds
 from remediator.reconcile.loop import Loop
 from remediator.reconcile.rounds import Rounds
 from remediator.remedy.attention import attention
-from remediator.store import tables
+from remediator.store import incidents, journal, sightings, tables
+from remediator.store.database import StoreError
 from remediator.store.migrate import VERSION_TABLE
 from remediator.store.store import Store
 from tests.unit import builders as make
-from tests.unit.remedy.scenes import FAILED, STALE, cluster, control, failing_node, marked, train
+from tests.unit.remedy.scenes import (
+    FAILED,
+    STALE,
+    cluster,
+    control,
+    failing_node,
+    marked,
+    train,
+    tried,
+)
 
 
 class Rig(Listener):
@@ -48,7 +62,11 @@ class Rig(Listener):
     def request(self, *_, **__):
         raise ApiError("not found", 404)
 
-    def perform(self, step, _):
+    def with_patience(self, _):
+        return self
+
+    def perform(self, write, _):
+        step = write.step
         self.written.append((step.action, step.node))
         self.put(self.after_write.get(step.node, ()))
         return Result(Outcome.DONE)
@@ -215,7 +233,7 @@ def test_credentials_that_cannot_be_renewed_fail_like_any_request(tmp_path):
 
 def test_a_renewal_that_raises_counts_as_losing_the_lease(monkeypatch):
     monkeypatch.setattr(lease, "_RETRY_SECONDS", 0)
-    holder, losses = lease.Lease(None, "gpu-warden"), []
+    holder, losses = lease.Lease(SimpleNamespace(with_patience=lambda _: None), "gpu-warden"), []
     holder._held_until = float("inf")
 
     with pytest.raises(AttributeError):
@@ -247,3 +265,186 @@ def test_a_refusal_or_the_end_of_patience_ends_the_wait(rig, monkeypatch, status
     monkeypatch.setattr("remediator.reconcile.loop._FIRST_LIST_PATIENCE_SECONDS", patience)
     with pytest.raises(UserFacingError, match="cannot read"):
         run_with_lists_refused(rig, monkeypatch, status)
+
+
+def test_watches_that_are_turned_away_are_awaited_past_all_patience(rig, monkeypatch):
+    monkeypatch.setattr("remediator.reconcile.loop._FIRST_LIST_PATIENCE_SECONDS", 0)
+    stop, complaints = threading.Event(), []
+    monkeypatch.setattr(
+        "remediator.reconcile.loop.log.warning", lambda *said: (complaints.append(said), stop.set())
+    )
+    for kind in LISTED_TYPES:
+        rig.loop._tell(TurnedAway(kind, "busy", may_pass=True))
+
+    assert rig.loop._first_look(stop, math.inf, once=False) is None
+    assert "will try again" in complaints[0][0]
+
+
+def test_a_nodes_clock_that_steps_back_hides_no_lost_gpu(rig):
+    rig.turn(cluster(idle=True))
+    rig.clock += timedelta(minutes=1)
+
+    rig.turn(cluster(idle=True, gpus=[make.gpu(0)], age=2 * make.HOUR))
+
+    assert ("gpu-1", "gpu-missing", "repairing") in rig.heard
+    assert rig.store.changes()[-1].at == rig.clock
+
+
+@pytest.mark.parametrize("ahead", [timedelta(minutes=3), timedelta(hours=2)])
+def test_a_time_that_was_stored_by_a_nodes_fast_clock_hides_no_lost_gpu(rig, ahead):
+    rig.turn(cluster(idle=True))
+    with rig.store._database.writing() as connection:
+        by_the_node = {"changed_at": rig.clock + ahead, "report_version": None}
+        connection.execute(tables.machines.update(), by_the_node)
+    restarted = Rig(rig.store)
+
+    restarted.turn(cluster(idle=True, gpus=[make.gpu(0)]))
+
+    restarted.loop._finish()
+    assert ("gpu-1", "gpu-missing", "repairing") in restarted.heard
+
+
+@pytest.fixture
+def blind_rig(monkeypatch):
+    """It starts while its database is down, which `monkeypatch.undo()` ends."""
+
+    def down(*_):
+        raise StoreError("down")
+
+    with Store.open(None) as store:
+        monkeypatch.setattr(Store, "connect", down)
+        rig = Rig(store)
+        yield rig
+        rig.loop._finish()
+
+
+def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blind_rig, monkeypatch):
+    rig = blind_rig
+    rig.turn(cluster(idle=True))
+    rig.turn(cluster(idle=True, gpus=[make.gpu(0)]))
+    assert (set(rig.heard), rig.written) == ({("gpu-1", "gpu-missing", "needs-person")}, [])
+
+    monkeypatch.undo()
+    rig.rounds.outage._retry_at = 0
+    rig.turn()
+
+    assert [change.kind for change in rig.store.changes(node="gpu-1")][-1] == "removed"
+    assert rig.store.attempts_since(make.NOW)[0].step.action == "cordon"
+
+
+def test_old_faults_trip_no_breaker_while_their_age_cannot_be_read(blind_rig):
+    blind_rig.turn(
+        cluster(FAILED, idle=True, more=[*failing_node("gpu-3"), *failing_node("gpu-4")])
+    )
+
+    assert len(blind_rig.heard) == 3
+    assert blind_rig.rounds.breaker is None
+
+
+def raising_on_gpu_1(real):
+    def call(*arguments, **options):
+        if any(
+            "gpu-1" in repr(each) for each in arguments if not isinstance(each, NodeCase | View)
+        ):
+            raise OverflowError("out of range")
+        return real(*arguments, **options)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        (rounds, "sighting_of"),
+        (sightings, "compare"),
+        (incidents, "_row"),
+        (journal, "add_intent"),
+        (dispatch, "mark_for"),
+    ],
+    ids=["report", "inventory", "incident", "intent", "patch"],
+)
+def test_what_raises_for_one_node_holds_that_node_alone(rig, monkeypatch, caplog, module, name):
+    """There is budget for one cordon, which the held node must leave to the other."""
+    monkeypatch.setattr(module, name, raising_on_gpu_1(getattr(module, name)))
+    rig.after_write["gpu-3"] = [marked(name="gpu-3")]
+    objects = [*cluster(FAILED, idle=True), *failing_node("gpu-3")]
+
+    for _ in range(4):
+        rig.turn(objects[:2] if rig.written else objects)
+    rig.loop._finish()
+
+    assert rig.written == [("cordon", "gpu-3")]
+    assert ("gpu-1", "gpu-fault") in {heard[:2] for heard in rig.heard}
+    assert rig.rounds.outage.error is None
+    (line,) = [record.message for record in caplog.records if record.levelname == "ERROR"]
+    assert line.startswith("gpu-1: cannot")
+    assert "OverflowError" in line
+
+
+def test_a_value_that_the_database_refuses_is_no_outage(rig, monkeypatch):
+    """SQLAlchemy wraps what a column's type raises."""
+    row = incidents._row
+    naive = {"updated_at": make.NOW.replace(tzinfo=None)}
+    monkeypatch.setattr(
+        incidents, "_row", lambda f, now: row(f, now) | (naive if f.node == "gpu-1" else {})
+    )
+
+    for _ in range(2):
+        rig.turn([*cluster(FAILED, idle=True), *failing_node("gpu-3")])
+    rig.loop._finish()
+
+    assert (rig.rounds.outage.error, rig.written) == (None, [("cordon", "gpu-3")])
+    assert ("gpu-1", "gpu-fault", "needs-person") in rig.heard
+
+
+def test_a_writer_that_raises_counts_as_a_write_with_no_answer(rig):
+    rig.perform = raising_on_gpu_1(rig.perform)
+
+    rig.turn(cluster(FAILED, idle=True))
+    rig.loop._dispatcher.close()
+    rig.loop._finish()
+
+    (attempt,) = rig.store.attempts_since(make.NOW)
+    assert (attempt.outcome, "OverflowError" in attempt.detail) == ("failed", True)
+
+
+def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, caplog):
+    class Broken:
+        def __getattr__(self, name):
+            return lambda *_: 1 / 0
+
+    rig.loop = Loop(rig, "gpu-warden", rig.rounds, rig, [Broken(), rig])
+    rig.after_write["gpu-1"] = [marked()]
+
+    rig.run_once(cluster(FAILED, idle=True))
+
+    assert rig.written == [("cordon", "gpu-1")]
+    assert rig.heard
+    about = [record.message.partition(":")[0] for record in caplog.records]
+    assert sorted(about) == ["cluster", "gpu-1", "gpu-2"]
+
+
+def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, monkeypatch):
+    monkeypatch.setattr("remediator.diagnose.fit.cannot_fit", lambda _: 1 / 0)
+    rig.after_write["gpu-1"] = [marked()]
+
+    rig.run_once(cluster(FAILED, idle=True))
+
+    fleet = rig.loop._fleet
+    diagnosis, _ = rig.rounds.rehearse(fleet, rig.rounds.observe(fleet, ["gpu-1"], rig.clock))
+    assert rig.written == [("cordon", "gpu-1")]
+    assert [finding.code for finding in diagnosis.findings] == ["gpu-fault"]
+    assert "the cluster as a whole" in [gap.what for gap in diagnosis.unchecked]
+
+
+@pytest.mark.parametrize(
+    ("action", "pod", "error"),
+    [("reset", "ml/train-0", AssertionError), ("evict-pod", None, ValueError)],
+)
+def test_a_step_that_names_no_known_write_evicts_nothing(rig, action, pod, error):
+    rig.turn(cluster())
+    (case,) = rig.rounds.observe(rig.loop._fleet, ["gpu-1"], rig.clock)
+    step = replace(tried("cordon").step, action=action, pod=pod, pod_uid="uid")
+
+    with pytest.raises(error):
+        dispatch.write_for(step, rig.rounds.diagnose(case))
