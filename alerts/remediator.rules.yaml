@@ -280,6 +280,14 @@ groups:
           summary: "{{ $labels.node }} has no fresh GPU report, so nothing is repaired there."
           runbook_url: docs/runbook.md#report-stale
 
+      - alert: GPUCheckFailed
+        expr: node_code:gpuwarden_findings:alerting{code="check-failed"}
+        for: 15m
+        labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
+        annotations:
+          summary: "gpu-warden could not finish its checks of {{ or $labels.node \"the cluster\" }}."
+          runbook_url: docs/runbook.md#check-failed
+
   - name: gpu-warden.repairs
     rules:
       - alert: GPURepairStuck

@@ -63,6 +63,10 @@ rules:
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [gpu-warden-own-node]
+    verbs: [list, watch]
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,5 +1,6 @@
 """The gpu-exporter command."""
 
+import json
 import logging
 import math
 import signal
@@ -131,7 +132,8 @@ def report(
         problem = str(error)
     probe = prober.probe(lookout.view)
     if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(gpu_node(node_name, probe.report))))
+        # In ASCII, so that no control character from the node reaches a terminal.
+        click.echo(json.dumps(msgspec.to_builtins(gpu_node(node_name, probe.report)), indent=2))
     else:
         from exporter import table  # rich stays out of the serving process
 

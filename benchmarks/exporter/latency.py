@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 
+from tests.exporter.running import run
 from tests.lab.waiting import wait_for
 
 
@@ -28,6 +29,7 @@ def measure(node, samples):
         host.set_nvml("ok")
         host.reset_gpu(gpu.uuid)
         host.set_gpus(host.gpus)
+        run("clear", "--all", f"--host-root={host.root}")  # such a reset leaves no trace
         wait_for(lambda: first()["health"] == "healthy", "a healthy GPU")
 
     def hang_and_log():

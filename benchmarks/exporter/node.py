@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from exporter.report.schema import API_PATH
 from tests.exporter.hosts import run_in_pod
 from tests.exporter.running import GPU, Exporter, holder
+from tests.lab.control_plane import EXPORTER_ACCOUNT
 from tests.standins.host import Mig, StandInHost, make_gpu, make_uuid
 from tests.standins.host_files import HostSystem, cdi_spec, containerd_config
 from tests.standins.kubelet_files import KubeletFiles
@@ -54,7 +55,7 @@ class Node:
         stack.enter_context(KubeletFiles(host)).set({GPU: host.plugin_ids}, held)
         stack.enter_context(system.plugin_socket("nvidia-gpu.sock"))
         plane.api.create("/api/v1/nodes", {"metadata": {"name": self.name}})
-        self._kubeconfig = plane.kubeconfig_for("gpu-warden", "gpu-exporter")
+        self._kubeconfig = plane.kubeconfig_for(*EXPORTER_ACCOUNT)
 
     def exporter(self, *flags, **options):
         """Started, and publishing."""

@@ -28,6 +28,7 @@ crd:
 
 admissionPolicy:
   # Lets an exporter write only its own node's GPUNode. Left out before Kubernetes 1.30.
+  # Without it, no step is taken on a report.
   enabled: true
 
 exporter:
@@ -81,7 +82,7 @@ remediator:
   replicas: 1
   # The config file of docs/configure.md.
   config: {}
-  # With dryRun false: `helm uninstall` lifts our cordons, and removes our conditions and annotations.
+  # With dryRun false: `helm uninstall` releases the nodes that are well, and names the others.
   releaseOnUninstall: true
   # Empty means the chart's own class, which evicts nothing.
   priorityClassName: ""

@@ -12,6 +12,7 @@ DRA_VENDORS = {"gpu.nvidia.com": NVIDIA, "gpu.amd.com": AMD, "gpu.intel.com": IN
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _GPU_UUID = re.compile(rf"GPU-{_UUID}", re.IGNORECASE)
 _REPLICA = re.compile(r"(?:::|/vgpu)\d+$")
+_HAMI_SHARE = re.compile(rf"(GPU-{_UUID})-\d+", re.IGNORECASE)
 _INTEL_SHARE = re.compile(r"(card\d+)-\d+")
 _MIG_UUID = re.compile(rf"MIG-{_UUID}", re.IGNORECASE)
 # Numbers only as aliases spell them: "01" would match no alias, and so look vanished.
@@ -55,7 +56,7 @@ def device_vendor(resource: str, device_id: str) -> str | None:
 
     Network and passthrough plugins use nvidia.com/ too, with bare numbers as ids.
     """
-    if resource.startswith("nvidia.com/") and is_nvidia_uuid(device_id):
+    if resource.startswith("nvidia.com/") and is_nvidia_uuid(whole_device(device_id)):
         return NVIDIA
     return resource_vendor(resource)
 
@@ -65,6 +66,15 @@ def without_replica(device_id: str) -> str:
     if share := _INTEL_SHARE.fullmatch(device_id):
         return share[1]
     return _REPLICA.sub("", device_id)
+
+
+def whole_device(device_id: str) -> str:
+    """Like `without_replica`, for HAMi's shares too. Only for an id that is on offer.
+
+    HAMi gives a container the GPU in the pod's annotation, whichever id the kubelet picked.
+    """
+    share = _HAMI_SHARE.fullmatch(device_id)
+    return share[1] if share else without_replica(device_id)
 
 
 def is_nvidia_uuid(device_id: str) -> bool:

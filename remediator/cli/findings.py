@@ -31,6 +31,7 @@ _VERBS = {
     Action.EVICT_POD: "evict",
     Action.HAND_OFF: "hand the node off",
     Action.TAKE_BACK: "take the node back",
+    Action.NOTE_DRAIN: "note that someone has drained the node",
 }
 
 

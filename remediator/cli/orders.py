@@ -170,15 +170,15 @@ def _unpause(node: Node) -> patches.NodePatch | None:
     "--all",
     "everything",
     is_flag=True,
-    help="For uninstalling: lift all our cordons, remove our conditions, labels and annotations,"
-    " and list the faulty nodes that this frees. Pause or stop the remediator first.",
+    help="For uninstalling: release every node that is well, and remove our conditions, labels"
+    " and annotations. The others stay cordoned. Pause or stop the remediator first.",
 )
 @click.option(
     "--accept-gpus",
     is_flag=True,
     help="A GPU was removed on purpose: take the node's present number as the right one.",
 )
-@click.option("--force", is_flag=True, help="Release the node although it is still faulty.")
+@click.option("--force", is_flag=True, help="Release a node although it may still be faulty.")
 @config_option
 @namespace_option
 @cluster_options
@@ -193,8 +193,8 @@ def release(
     context: str | None,
 ) -> None:
     """Lift our cordon from NODE now. Anyone else's cordon is left alone."""
-    if bool(node) == everything or (everything and (accept_gpus or force)):
-        raise click.UsageError("name one NODE, or pass --all alone")
+    if bool(node) == everything or (everything and accept_gpus):
+        raise click.UsageError("name one NODE, or pass --all without --accept-gpus")
     client = Client(kubeconfig, context)
     leader = leader_in(client, namespace) if everything else None
     view = read_cluster(client, namespace)
@@ -207,7 +207,7 @@ def release(
         if kind is Kind.NODE and node in (None, name):
             raise UserFacingError(f"cannot read the node {name}: {why}")
     if node is None:
-        lines = release_all(client, _diagnose(client, view, config, view.nodes))
+        lines = release_all(client, _diagnose(client, view, config, view.nodes), force=force)
     elif node in view.nodes:
         (diagnosis,) = _diagnose(client, view, config, [node])
         lines = release_node(client, diagnosis, accept_gpus=accept_gpus, force=force)

@@ -6,12 +6,13 @@ from remediator.cluster import patches
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.orders import change_node, read_node
 from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.reports import can_tell
+from remediator.diagnose.release import release_block
 from remediator.model import cordon, handoff, orders
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Code, Finding
 from remediator.model.objects import Node
 from remediator.model.past import is_fault
+from remediator.model.rail import Rail
 from remediator.model.remedies import cordon_reasons
 from remediator.model.text import count
 from remediator.remedy.marks import renewed
@@ -23,20 +24,19 @@ def release_node(
     client: Client, diagnosis: NodeDiagnosis, *, accept_gpus: bool, force: bool
 ) -> Iterator[str]:
     """Yields what to tell the person, as each thing is done."""
-    node, findings = diagnosis.case.node, diagnosis.findings
+    node, findings = diagnosis.case.node, diagnosis.proven
     if accept_gpus:
         yield _accept_gpus(client, diagnosis)
         findings = [finding for finding in findings if finding.code is not Code.GPU_MISSING]
     ours, faults = cordon.our_cordon(node), cordon_reasons(findings)
-    if faults and not force and (ours or handoff.read_signal(node)):
+    if faults and not force and (ours or diagnosis.case.hand_off):
         why = f"{node.name} still has {faults[0].code}: {faults[0].summary}"
         if not accept_gpus:
             raise UserFacingError(f"{why} To release it all the same: --force")
         yield f"The cordon stays for now. {why}"
         return
     doubt = _doubt(diagnosis, findings)
-    if change_node(client, node.name, _take_back):
-        yield f"Took back the hand-off of {node.name}."
+    yield from _take_back(client, diagnosis)
     override = renewed(diagnosis.case, ours) if ours and force and doubt else None
     change_node(client, node.name, lambda now: _lift(now, override))
     # The remediator may have been quicker, so go by how the node is now.
@@ -48,19 +48,44 @@ def release_node(
         yield f"{node.name} is not cordoned."
 
 
-def release_all(client: Client, nodes: list[NodeDiagnosis]) -> Iterator[str]:
+def release_all(client: Client, nodes: list[NodeDiagnosis], *, force: bool) -> Iterator[str]:
     """One node that cannot be changed does not keep the others cordoned."""
-    failures = []
+    failures, kept = [], []
     for diagnosis in nodes:
-        if _our_annotations(diagnosis.case.node):
-            try:
+        node = diagnosis.case.node
+        if not _our_annotations(node):
+            continue
+        try:
+            yield from _take_back(client, diagnosis)
+            if not force and (why := _reason_to_keep(diagnosis)):
+                kept.append(node.name)
+                yield f"Left {node.name} cordoned: {why}"
+            else:
                 yield from _leave_no_trace(client, diagnosis)
-            except ApiError as error:
-                if error.status != 404:
-                    failures.append(f"{diagnosis.case.node.name}: {error}")
+        except ApiError as error:
+            if error.status != 404:
+                failures.append(f"{node.name}: {error}")
+    if kept:
+        yield (
+            f"Still cordoned: {', '.join(kept)}. Once one is well, run `kubectl uncordon NODE` and"
+            f" `kubectl annotate node NODE {cordon.ANNOTATION}-`."
+        )
     if failures:
         raise UserFacingError(f"could not clear {count(len(failures), 'node')}; {failures[0]}")
-    yield "No cordon, condition, label or annotation of ours is left on any node."
+    if not kept:
+        yield "No cordon or annotation of ours is left on any node."
+
+
+def _reason_to_keep(diagnosis: NodeDiagnosis) -> str | None:
+    """Nobody watches the node from now on, so only one that is known to be well goes back."""
+    case, findings = diagnosis.case, diagnosis.proven
+    mark = cordon.our_cordon(case.node)
+    if mark is None:
+        return None
+    if doubt := _doubt(diagnosis, findings):
+        return doubt
+    block = release_block(case, mark, findings)
+    return block.reason if block and block.rail is not Rail.SETTLING else None
 
 
 def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
@@ -82,9 +107,8 @@ def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
 
 def _leave_no_trace(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     node = diagnosis.case.node
-    change_node(client, node.name, _take_back)
     if change_node(client, node.name, _lift):
-        yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.findings) or 'no fault found.'}"
+        yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.proven) or 'no fault found.'}"
     elif node.spec.unschedulable and not cordon.our_cordon(node):
         yield f"The cordon on {node.name} is someone else's, so it stays."
     change_node(client, node.name, lambda now: patches.annotate(now, _our_annotations(now)))
@@ -97,7 +121,7 @@ def _doubt(diagnosis: NodeDiagnosis, findings: list[Finding]) -> str | None:
         return "STILL FAULTY. " + " ".join(f"{each.code}: {each.summary}" for each in faults)
     if suspected := next(filter(is_fault, findings), None):
         return f"MAY BE FAULTY. {suspected.code}: {suspected.summary}"
-    if case.report is None or not can_tell(case):
+    if case.report is None or not diagnosis.sure:
         mark = cordon.read_mark(case.node)
         return "HEALTH UNKNOWN." + (f" It was cordoned for {mark.finding}." if mark else "")
     return None
@@ -111,6 +135,16 @@ def _lift(node: Node, override: cordon.Mark | None = None) -> patches.NodePatch 
     return patches.lift_cordon(node, override=override) if cordon.our_cordon(node) else None
 
 
-def _take_back(node: Node) -> patches.NodePatch | None:
-    signal = handoff.read_signal(node)
-    return patches.take_signal_back(node, signal) if signal else None
+def _take_back(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
+    node, configured = diagnosis.case.node, diagnosis.case.policy.hand_off
+
+    def withdraw(now: Node) -> patches.NodePatch | None:
+        signal = handoff.our_signal(now, configured)
+        return patches.take_signal_back(now, signal) if signal else None
+
+    if change_node(client, node.name, withdraw):
+        yield f"Took back the hand-off of {node.name}."
+    written, ours = handoff.read_signal(node), diagnosis.case.hand_off
+    for key in sorted(written.labels.keys() & node.metadata.labels.keys()) if written else ():
+        if ours is None or key not in ours.labels:
+            yield f"The label {key} stays on {node.name}: nothing proves that we set it."

@@ -13,9 +13,25 @@ from remediator.cluster.updates import Malformed, Relisted, Unreadable
 from remediator.diagnose.dra import DRA_DRIVER
 from remediator.model.errors import UserFacingError
 from remediator.model.gpunode import GpuNode
-from remediator.model.objects import ConfigMap, DaemonSet, Fields, Node, Pod, ResourceSlice
+from remediator.model.objects import (
+    AdmissionPolicy,
+    AdmissionPolicyBinding,
+    ConfigMap,
+    DaemonSet,
+    Fields,
+    Node,
+    Pod,
+    ResourceSlice,
+)
 from remediator.model.text import excerpt
-from remediator.model.view import CONTROL_CONFIG_MAP, Kind, Listed, View
+from remediator.model.view import (
+    CONTROL_CONFIG_MAP,
+    OPTIONAL_KINDS,
+    OWN_NODE_POLICY,
+    Kind,
+    Listed,
+    View,
+)
 
 _PAGE_SIZE = 500
 LISTED_TYPES: dict[Kind, type[Listed]] = {
@@ -25,6 +41,8 @@ LISTED_TYPES: dict[Kind, type[Listed]] = {
     Kind.DAEMON_SET: DaemonSet,
     Kind.CONFIG_MAP: ConfigMap,
     Kind.RESOURCE_SLICE: ResourceSlice,
+    Kind.ADMISSION_POLICY: AdmissionPolicy,
+    Kind.ADMISSION_BINDING: AdmissionPolicyBinding,
 }
 
 
@@ -54,6 +72,8 @@ class Page(Identified, kw_only=True):
 def collections(namespace: str) -> list[Collection]:
     control = {"fieldSelector": f"metadata.name={CONTROL_CONFIG_MAP}"}
     nvidia = {"fieldSelector": f"spec.driver={DRA_DRIVER}"}
+    own_node = {"fieldSelector": f"metadata.name={OWN_NODE_POLICY}"}
+    admission = "/apis/admissionregistration.k8s.io/v1/validatingadmission"
     return [
         Collection(Kind.NODE, "/api/v1/nodes", {}),
         Collection(Kind.POD, "/api/v1/pods", {}),
@@ -61,6 +81,8 @@ def collections(namespace: str) -> list[Collection]:
         Collection(Kind.DAEMON_SET, "/apis/apps/v1/daemonsets", {}),
         Collection(Kind.CONFIG_MAP, f"/api/v1/namespaces/{namespace}/configmaps", control),
         Collection(Kind.RESOURCE_SLICE, "/apis/resource.k8s.io/v1/resourceslices", nvidia),
+        Collection(Kind.ADMISSION_POLICY, f"{admission}policies", own_node),
+        Collection(Kind.ADMISSION_BINDING, f"{admission}policybindings", own_node),
     ]
 
 
@@ -102,8 +124,8 @@ def list_all(
             client.objects_listed += len(decoded)
             version = page.metadata.resource_version
     except ApiError as error:
-        if kind is Kind.RESOURCE_SLICE and error.status == 404:
-            return Relisted(kind, []), ""  # the cluster is older than 1.34
+        if kind in OPTIONAL_KINDS and error.status == 404:
+            return Relisted(kind, []), ""
         return unreadable(kind, error), ""
     return Relisted(kind, items), version
 

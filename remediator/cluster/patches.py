@@ -6,16 +6,17 @@ from functools import partial
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from remediator.cluster.client import ApiError, Client
 from remediator.model import cordon, handoff, orders
-from remediator.model.objects import Node
+from remediator.model.objects import FIELD_MANAGER, Node
 from remediator.model.view import CONTROL_CONFIG_MAP
 
 Changes = Mapping[str, str | None]
 
 _OUR_CLAIM = {
-    "manager": cordon.FIELD_MANAGER,
+    "manager": FIELD_MANAGER,
     "operation": "Update",
     "apiVersion": "v1",
     "fieldsType": "FieldsV1",
@@ -27,7 +28,7 @@ class NodePatch(NamedTuple):
     path: str
     body: dict[str, object]
 
-    def send(self, client: Client, manager: str = cordon.FIELD_MANAGER) -> None:
+    def send(self, client: Client, manager: str = FIELD_MANAGER) -> None:
         client.request("PATCH", self.path, {"fieldManager": manager}, self.body)
 
 
@@ -47,6 +48,10 @@ def set_cordon(node: Node, mark: cordon.Mark) -> NodePatch:
     # The server tracks no owner on an object that has none, and the cordon would never be ours.
     claim = {} if node.metadata.managed_fields else {"managedFields": [_OUR_CLAIM]}
     return _guarded(node, {"annotations": annotations, **claim}, unschedulable=True)
+
+
+def note_drain(node: Node, mark: cordon.Mark) -> NodePatch:
+    return annotate(node, {cordon.ANNOTATION: replace(mark, drained=True).encode()})
 
 
 def lift_cordon(node: Node, *, override: cordon.Mark | None = None) -> NodePatch:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from remediator.model.objects import DisruptionBudget, Event, Workload
-from remediator.model.view import Kind, Listed, Lookup, View
+from remediator.model.view import OPTIONAL_KINDS, Kind, Listed, Lookup, View
 
 
 class Malformed(NamedTuple):
@@ -57,8 +57,7 @@ class Unreadable(NamedTuple):
         return self.kind not in view.unread and Lookup(self.kind, "") not in view.failed_lookups
 
     def apply(self, view: View) -> None:
-        if self.kind is Kind.RESOURCE_SLICE:
-            # Slices only ever add findings, so their lack need not stop other repairs.
+        if self.kind in OPTIONAL_KINDS:
             Relisted(self.kind, []).apply(view)
             view.failed_lookups[Lookup(self.kind, "")] = self.reason
         else:

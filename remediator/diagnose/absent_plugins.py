@@ -1,6 +1,9 @@
 """Why a plugin has no pod where nothing keeps it off, or has no DaemonSet at all."""
 
+import re
+import shlex
 from collections.abc import Iterator
+from datetime import datetime
 
 from exporter.report.device_ids import AMD, INTEL, NVIDIA
 from remediator.diagnose import advice
@@ -8,6 +11,7 @@ from remediator.diagnose.clues import last_seen
 from remediator.diagnose.fleet import Fleet
 from remediator.model.objects import DaemonSet, Pod
 from remediator.model.text import excerpt
+from remediator.model.trust import Facts, is_admins_daemon_set
 from remediator.model.view import Kind, Lookup, daemon_events_key
 
 _INSTALL = {
@@ -19,6 +23,10 @@ _INSTALL = {
     INTEL: "kubectl apply -k"
     " https://github.com/intel/intel-device-plugins-for-kubernetes/deployments/gpu_plugin",
 }
+_REFUSAL = re.compile(
+    r'violates PodSecurity( "\w+:[\w.]+")?|(RuntimeClass|serviceaccount) "[\w.-]+" not found'
+    r"|(insufficient|exceeded|failed) quota"
+)
 _OPERATOR_NEEDS = {
     NVIDIA: "a ClusterPolicy with devicePlugin.enabled, and a node that node feature discovery has"
     " labelled feature.node.kubernetes.io/pci-10de.present",
@@ -41,7 +49,9 @@ def lookups(fleet: Fleet, vendor: str) -> Iterator[Lookup]:
         yield Lookup(Kind.EVENT, _events_key(daemon_set))
 
 
-def why_no_pod(fleet: Fleet, daemon_set: DaemonSet, node: str, called: str) -> tuple[str, str]:
+def why_no_pod(
+    fleet: Fleet, facts: Facts, daemon_set: DaemonSet, node: str, called: str
+) -> tuple[str, str]:
     """The reason and the fix, for a DaemonSet that selects the node."""
     metadata = daemon_set.metadata
     reason = f"DaemonSet {metadata.key} selects {called}, and has no pod on it"
@@ -59,7 +69,7 @@ def why_no_pod(fleet: Fleet, daemon_set: DaemonSet, node: str, called: str) -> t
             f" {excerpt(ejected.status.message or 'no message')}",
             "Free what the node is short of. The DaemonSet then brings the plugin back by itself.",
         )
-    if refusal := last_refusal(fleet, daemon_set):
+    if refusal := last_refusal(facts, daemon_set, fleet.now):
         return f"{reason}: {excerpt(refusal)}", _refusal_fix(daemon_set, refusal)
     return reason, (
         "Pod security, a quota or a missing RuntimeClass may refuse the pod, or the node may be"
@@ -78,23 +88,32 @@ def _events_key(daemon_set: DaemonSet) -> str:
     return daemon_events_key(daemon_set.metadata.namespace, daemon_set.metadata.name)
 
 
-def last_refusal(fleet: Fleet, daemon_set: DaemonSet) -> str | None:
+def last_refusal(facts: Facts, daemon_set: DaemonSet, now: datetime) -> str | None:
     """Why the API server refused the last pod that the DaemonSet tried to create."""
     tries = [
         event
-        for event in fleet.view.events.get(_events_key(daemon_set), ())
+        for event in facts.events(_events_key(daemon_set))
         if event.reason in ("FailedCreate", "SuccessfulCreate")
         and event.involved_object.uid in ("", daemon_set.metadata.uid)
     ]
-    last = max(tries, key=lambda event: last_seen(event) or fleet.now, default=None)
-    return last.message if last and last.reason == "FailedCreate" else None
+    last = max(tries, key=lambda event: last_seen(event) or now, default=None)
+    if last is None or last.reason != "FailedCreate":
+        return None
+    if is_admins_daemon_set(facts.view, daemon_set):
+        return last.message
+    return known_refusal(last.message) or "its pods are refused"
+
+
+def known_refusal(message: str) -> str:
+    match = _REFUSAL.search(message)
+    return match[0] if match else ""
 
 
 def _refusal_fix(daemon_set: DaemonSet, refusal: str) -> str:
     if "violates PodSecurity" in refusal:
         return (
             "The plugin needs host paths, which its namespace's Pod Security level forbids: kubectl"
-            f" label namespace {daemon_set.metadata.namespace} --overwrite"
+            f" label namespace {shlex.quote(daemon_set.metadata.namespace)} --overwrite"
             " pod-security.kubernetes.io/enforce=privileged"
         )
     if "RuntimeClass" in refusal:

@@ -1,21 +1,26 @@
 """Pods that the kubelet refused after they were bound to its node."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from exporter.report.device_ids import resource_vendor
+from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.clues import events_of
+from remediator.diagnose.health import unfit
 from remediator.diagnose.pod_state import last_end, started_at
-from remediator.diagnose.rejections import NOT_ABOUT_DEVICES, REJECTIONS, Rejection
+from remediator.diagnose.rejections import NOT_ABOUT_DEVICES, OTHER_PLUGIN, REJECTIONS, Rejection
+from remediator.diagnose.reports import can_tell
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Finding, Severity
 from remediator.model.objects import REJECTION_REASONS, Pod
 from remediator.model.plugins import Role
-from remediator.model.resources import amount, gpu_requests, likely_vendor
-from remediator.model.text import count, duration, excerpt
+from remediator.model.resources import amount, gpu_requests, likely_vendor, other_devices
+from remediator.model.text import count, duration, excerpt, some_of
 
 _RESOURCE = re.compile(r"(?:OutOf)?([a-z][\w.-]{0,80}/[\w.-]{0,62}\w)")
 _SOME_AVAILABLE = re.compile(r"Available: ?[1-9]")
@@ -48,19 +53,34 @@ def complaints_of_a_lost_gpu(case: NodeCase) -> list[str]:
     ]
 
 
+def rejected_for_a_fault(case: NodeCase) -> list[Pod]:
+    """The pods that the kubelet rejected for a reason that no pod can bring about."""
+    causes = _by_cause(case).items()
+    pods = (each.pod for cause, refusals in causes if cause.proves_a_fault for each in refusals)
+    return sorted(pods, key=lambda pod: pod.key)
+
+
 def _by_cause(case: NodeCase) -> dict[Rejection, list[_Refusal]]:
     """Newest first."""
     found: dict[Rejection, list[_Refusal]] = {}
     for pod in case.stack.restless:
         if text := _refusal_text(case, pod):
-            rejection, named = _read(*text)
+            reason, message = text
+            rejection, named = _read(reason, message)
             resource = min(gpu_requests(pod.spec), default="") if named is None else named
+            if named is None and _may_be_anothers(rejection, message, pod):
+                rejection = OTHER_PLUGIN
             if resource:
-                refusal = _Refusal(pod, resource, text[1] or text[0], _last_change(case, pod))
+                refusal = _Refusal(pod, resource, message or reason, _last_change(case, pod))
                 found.setdefault(rejection, []).append(refusal)
     for refusals in found.values():
         refusals.sort(key=lambda refusal: refusal.at, reverse=True)
     return found
+
+
+def _may_be_anothers(rejection: Rejection, message: str, pod: Pod) -> bool:
+    vague = rejection.name in ("plugin-error", "unknown-device")
+    return vague and bool(OTHER_PLUGIN.pattern.search(message) and other_devices(pod.spec))
 
 
 def _refusal_text(case: NodeCase, pod: Pod) -> tuple[str, str] | None:
@@ -69,10 +89,18 @@ def _refusal_text(case: NodeCase, pod: Pod) -> tuple[str, str] | None:
     if pod.rejected and status.message:
         return status.reason, status.message
     if status.phase == "Failed" or not pod.statuses:
-        for event in events_of(case.view, pod, case.now):
+        for event in events_of(case.facts, pod, case.now):
             if event.reason.startswith(REJECTION_REASONS):
-                return event.reason, event.message
+                return event.reason, known_rejection(event.message)
     return (status.reason, "") if pod.rejected else None
+
+
+def known_rejection(message: str) -> str:
+    """No more of an Event's message than its cause, and the resources that it names."""
+    patterns = (*(each.pattern for each in REJECTIONS), NOT_ABOUT_DEVICES)
+    words = [match[0].strip() for each in patterns if (match := each.search(message)) and match[0]]
+    resources = [name for name in _RESOURCE.findall(message) if resource_vendor(name)]
+    return " … ".join(words + resources[:1])
 
 
 @lru_cache(maxsize=1024)
@@ -106,6 +134,8 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[_Refusal]) -> 
     resource = newest.resource
     code, vendor = Code.POD_REJECTED_AT_ADMISSION, likely_vendor(resource)
     accepted = [p for p in case.pods if not p.rejected and resource in gpu_requests(p.spec)]
+    others = some_of(sorted(other_devices(newest.pod.spec)))
+    meaning = rejection.meaning.format(others=others)
     admitted = max((_created(case, pod) for pod in accepted if pod.statuses), default=None)
     streak = _streak(case, pods, admitted)
     age = case.seconds_since(newest.at)
@@ -116,12 +146,18 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[_Refusal]) -> 
     offered = amount(case.node.status.allocatable.get(resource, 0))
     free = offered - sum(gpu_requests(pod.spec)[resource] for pod in accepted if not pod.finished)
     evidence = [f"{newest.pod.key}, {duration(max(age, 0))} ago: {excerpt(newest.message)}"]
-    summary = f"The kubelet rejected {count(len(pods), 'pod')}: {rejection.meaning}."
-    fix, severity = rejection.advice, Severity.WARNING
-    if ongoing and rejection.node_wide and _had_room(streak, resource, free):
-        severity = Severity.CRITICAL
-        summary = f"The node rejects every GPU pod, {len(pods):,} so far: {rejection.meaning}."
-        evidence.append(f"the scheduler sees {free} free {resource} here, and keeps sending pods")
+    summary = f"The kubelet rejected {count(len(pods), 'pod')}: {meaning}."
+    fix, severity = rejection.advice.format(others=others), Severity.WARNING
+    has_room = rejection.proves_a_fault or _had_room(streak, resource, free)
+    if ongoing and rejection.node_wide and has_room:
+        summary = f"The node rejects every GPU pod, {len(pods):,} so far: {meaning}."
+        if free > 0:
+            evidence.append(f"the scheduler sees {free} free {resource} here, and sends more pods")
+        if doubt := _doubt(case, rejection):
+            fix += f" The node is not cordoned for this, as {doubt}."
+            fix += f" If it goes on, run `{advice.cordon(case.node)}`."
+        else:
+            severity = Severity.CRITICAL
     elif not ongoing and (
         age > _FORGOTTEN_SECONDS
         or (rejection.passing and offered)
@@ -134,6 +170,7 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[_Refusal]) -> 
     if any(pod.metadata.controller is None for pod in pods):
         fix += " A pod with no controller is not created again by itself."
     selector = f"status.phase=Failed,spec.nodeName={case.node.name}"
+    clear = ["kubectl", "-n", newest.pod.metadata.namespace, "delete", "pods", "--field-selector"]
     return case.finding(
         code,
         rejection.name,
@@ -143,9 +180,19 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[_Refusal]) -> 
         pods=[pod.key for pod in pods],
         summary=summary,
         evidence=evidence,
-        fix=f"{fix} To clear the namespace's failed pods from the node: kubectl -n"
-        f" {newest.pod.metadata.namespace} delete pods --field-selector {selector}",
+        fix=f"{fix} To clear the namespace's failed pods from the node:"
+        f" {shlex.join([*clear, selector])}",
     )
+
+
+def _doubt(case: NodeCase, rejection: Rejection) -> str | None:
+    """Why the rejections are no ground for a cordon."""
+    if not rejection.proves_a_fault:
+        return "pods can cause it on a node that is well"
+    report = case.report
+    if report and can_tell(case) and not (case.devices.dead_offers or any(map(unfit, report.gpus))):
+        return "its exporter finds every GPU healthy"
+    return None
 
 
 def _streak(case: NodeCase, pods: list[Pod], admitted: datetime | None) -> list[Pod]:

@@ -78,5 +78,9 @@ def set_env(pod: Pod, assignment: str) -> str:
     return f"set {assignment} in the environment of {pod.key}"
 
 
+def remediator(command: str, node: Node) -> str:
+    return shlex.join(["remediator", command, node.name])
+
+
 def cordon(node: Node) -> str:
     return shlex.join(["kubectl", "cordon", node.name])

@@ -18,10 +18,12 @@ from remediator.diagnose.stack import Stack
 from remediator.diagnose.suspects import find_suspects
 from remediator.model.finding import MOST_PODS, Code, Confidence, Finding, Severity, finding_id
 from remediator.model.gpunode import published_at, staleness
+from remediator.model.handoff import Signal, our_signal
 from remediator.model.history import Machine, MachineHistory
 from remediator.model.objects import ManagedMetadata, Node, Pod
 from remediator.model.plugins import Role
 from remediator.model.policy import Policy
+from remediator.model.trust import Facts
 from remediator.model.view import Kind, View
 
 _NAME = attrgetter("metadata.namespace", "metadata.name")
@@ -59,6 +61,16 @@ class NodeCase:
     node: Node
     history: MachineHistory | None
     now: datetime
+    with_tenants: bool = False  # only to explain: no step rests on such a case
+
+    @lazy
+    def facts(self) -> Facts:
+        return Facts(self.view, self.with_tenants)
+
+    @lazy
+    def as_told(self) -> "NodeCase":
+        """The same, with what tenants have written."""
+        return NodeCase(self.fleet, self.node, self.history, self.now, with_tenants=True)
 
     @property
     def view(self) -> View:
@@ -130,12 +142,16 @@ class NodeCase:
         return published_at(self.view.gpu_nodes[self.node.name], live=self.view.live)
 
     @lazy
+    def hand_off(self) -> Signal | None:
+        return our_signal(self.node, self.policy.hand_off, live=self.view.live)
+
+    @lazy
     def pods(self) -> list[Pod]:
         return sorted(self.view.pods_on(self.node.name), key=_NAME)
 
     @lazy
     def stack(self) -> Stack:
-        return Stack(self.fleet, self.node, self.pods, self.report, self.now)
+        return Stack(self.fleet, self.node, self.pods, self.report, self.now, self.facts)
 
     @lazy
     def suspects(self) -> list[Suspect]:
@@ -147,7 +163,7 @@ class NodeCase:
         if not self.suspects:
             return {}
         return by_meaning(
-            self.stack, (read_clue(self.view, each, self.now) for each in self.suspects)
+            self.stack, (read_clue(self.facts, each, self.now) for each in self.suspects)
         )
 
     def clues_for(self, code: Code, vendor: str | None = None) -> list[Clue]:

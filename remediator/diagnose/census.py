@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 
 from remediator.diagnose.gpu_counts import GpuCount, count_gpus
@@ -19,7 +20,9 @@ class Census:
 
     def count(self, view: View, names: Iterable[str], now: datetime) -> None:
         for name in names:
-            counted = count_gpus(view, view.nodes[name], now) if name in view.nodes else None
+            counted = None
+            with suppress(Exception):  # the node's own checks read the same, and tell of it
+                counted = count_gpus(view, view.nodes[name], now) if name in view.nodes else None
             if counted == self.by_node.get(name):
                 continue
             self.forget(name)

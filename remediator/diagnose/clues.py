@@ -9,10 +9,12 @@ from typing import NamedTuple
 from exporter.report.device_ids import NVIDIA
 from remediator.diagnose.pod_state import State, Trouble, has_run, last_end
 from remediator.diagnose.signatures import SIGNATURES, Applies, Signature
+from remediator.model.known_errors import known_words
 from remediator.model.objects import Event, Pod
 from remediator.model.plugins import Component, Role
 from remediator.model.resources import gpu_requests, likely_vendor, uses_gpus
 from remediator.model.text import excerpt
+from remediator.model.trust import Facts, is_admins
 from remediator.model.view import View
 
 REGISTERED = re.compile(
@@ -45,7 +47,7 @@ class Clue(NamedTuple):
     suspect: Suspect
     signature: Signature | None
     source: str  # status, event or log
-    line: str
+    line: str  # of a tenant's pod, no more than the known error
 
     @property
     def pod(self) -> Pod:
@@ -74,18 +76,25 @@ class Clue(NamedTuple):
         return [state, f"its {self.source} says: {excerpt(self.line)}"] if self.line else [state]
 
 
-def read_clue(view: View, suspect: Suspect, now: datetime) -> Clue:
-    texts = list(_texts(view, suspect, now))
-    applies = _kind_of(suspect)
+def read_clue(facts: Facts, suspect: Suspect, now: datetime) -> Clue:
+    texts = list(_texts(facts, suspect, now))
+    applies, may_quote = _kind_of(suspect), is_admins(suspect.pod)
     known = [(hit, source) for source, text in texts if (hit := _best_match(text, applies))]
     if known:
-        (rank, line), source = min(known, key=lambda each: each[0][0])
+        (rank, match), source = min(known, key=lambda each: each[0][0])
+        line = _in_context(match) if may_quote else known_words(match)
         return Clue(suspect, SIGNATURES[rank], source, line)
     # A status that only names its reason says the least.
-    for source, text in sorted(texts, key=lambda each: " " not in each[1]):
+    for source, text in sorted(texts, key=lambda each: " " not in each[1]) if may_quote else ():
         if line := _telling_line(text) if source == "log" else text:
             return Clue(suspect, None, source, line)
     return Clue(suspect, None, "", "")
+
+
+def known_errors(text: str) -> list[str]:
+    """What `read_clue` could quote of a tenant's text, whatever kind of pod it is from."""
+    hits = (_best_match(text, kind) for kind in Applies)
+    return [known_words(hit[1]) for hit in hits if hit]
 
 
 def _kind_of(suspect: Suspect) -> Applies:
@@ -98,12 +107,12 @@ def log_of(view: View, pod: Pod) -> str:
     return view.logs.get(pod.key, "")[-_LOG_TAIL:]
 
 
-def events_of(view: View, pod: Pod, now: datetime) -> list[Event]:
+def events_of(facts: Facts, pod: Pod, now: datetime) -> list[Event]:
     """Those of this very pod, not of an earlier one of its name. Newest first."""
     uid = pod.metadata.uid
     events = [
         event
-        for event in view.events.get(pod.key, ())
+        for event in facts.events(pod.key)
         if (not uid or event.involved_object.uid in ("", uid)) and not event.source_is_ours
     ]
     return sorted(events, key=lambda event: last_seen(event) or now, reverse=True)
@@ -114,7 +123,7 @@ def last_seen(event: Event) -> datetime | None:
     return repeated or event.last_timestamp or event.event_time
 
 
-def _texts(view: View, suspect: Suspect, now: datetime) -> Iterator[tuple[str, str]]:
+def _texts(facts: Facts, suspect: Suspect, now: datetime) -> Iterator[tuple[str, str]]:
     """What describes the pod's present state, the most direct first."""
     pod, trouble = suspect.pod, suspect.trouble
     status = trouble.container if trouble else None
@@ -125,7 +134,7 @@ def _texts(view: View, suspect: Suspect, now: datetime) -> Iterator[tuple[str, s
         ended = last_end(status)
         if ended and (ended.message or ended.reason == "OOMKilled"):
             yield "status", ended.message or ended.reason
-    if log := log_of(view, pod):
+    if log := log_of(facts.view, pod):
         # What a running plugin complained of before it registered is over.
         yield "log", log if trouble else REGISTERED.split(log)[-1]
     if trouble:
@@ -134,12 +143,12 @@ def _texts(view: View, suspect: Suspect, now: datetime) -> Iterator[tuple[str, s
             ignored += ["FailedMount", "FailedCreatePodSandBox"]
         if trouble.state is State.FLAPPING:
             ignored.append("Failed")
-        for event in events_of(view, pod, now):
+        for event in events_of(facts, pod, now):
             if event.type != "Normal" and event.reason not in ignored:
                 yield "event", event.message
 
 
-def _best_match(text: str, applies: Applies) -> tuple[int, str] | None:
+def _best_match(text: str, applies: Applies) -> tuple[int, re.Match[str]] | None:
     """The rank of the first signature that any line shows, and the last line that shows it."""
     best = None
     lines = _lines(_STAMP.sub("", text))
@@ -153,14 +162,18 @@ def _best_match(text: str, applies: Applies) -> tuple[int, str] | None:
 
 
 @lru_cache(maxsize=8192)
-def _match_line(line: str, applies: Applies) -> tuple[int, str] | None:
+def _match_line(line: str, applies: Applies) -> tuple[int, re.Match[str]] | None:
     """Without their timestamps, the logs of a fleet that fails alike have few lines among them."""
     for rank, signature in enumerate(SIGNATURES):
         if applies in signature.applies and (match := signature.pattern.search(line)):
-            # The layers of the runtime that wrap a hook's complaint say nothing.
-            wrapped = _WRAPPING.match(line, 0, match.start())
-            return rank, line[wrapped.end() if wrapped else 0 : match.end() + 250]
+            return rank, match
     return None
+
+
+def _in_context(match: re.Match[str]) -> str:
+    # The layers of the runtime that wrap a hook's complaint say nothing.
+    wrapped = _WRAPPING.match(match.string, 0, match.start())
+    return match.string[wrapped.end() if wrapped else 0 : match.end() + 250]
 
 
 def error_line(log: str) -> str | None:

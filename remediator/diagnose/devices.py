@@ -12,6 +12,7 @@ from exporter.report.device_ids import (
     is_mig,
     presence,
     resource_vendor,
+    whole_device,
     without_replica,
 )
 from exporter.report.schema import Allocation, Report
@@ -54,7 +55,7 @@ class Devices:
         if report is None or not report.is_ok("podresources"):
             return []
         return [
-            self._use(report, resource.name, device.id)
+            self._use(report, resource.name, whole_device(device.id))
             for resource in report.resources
             for device in resource.devices
             if device_vendor(resource.name, device.id)

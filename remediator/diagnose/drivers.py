@@ -7,6 +7,7 @@ from exporter.report.schema import FAILED, Gpu
 from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.clues import Clue
+from remediator.diagnose.health import lacks_fabric
 from remediator.diagnose.stack import is_for_containers
 from remediator.model.finding import Code, Finding
 from remediator.model.plugins import GKE_GPU_LABEL, VENDOR_NAMES, Role
@@ -117,7 +118,8 @@ def _load_fix(case: NodeCase, vendor: str, bare: list[Gpu], clues: list[Clue]) -
         )
     if clues and clues[0].advice:
         return clues[0].advice
-    if installers := stack.serving(NVIDIA, Role.DRIVER):
+    named_so = [clue.pod for clue in clues if clue.suspect.role is Role.DRIVER]
+    if installers := stack.serving(NVIDIA, Role.DRIVER) or named_so:
         return f"The driver comes from a pod. Read why it is not in: {advice.logs(installers[0])}"
     if stack.driver_answers and not bare:
         return (
@@ -194,9 +196,22 @@ def fabric_manager_down(case: NodeCase) -> Iterator[Finding]:
     # It cannot start without the driver, and passed-through GPUs are their guest's business.
     if switches and stack.driver_answers and NVIDIA in stack.gpus and not stack.coming_up:
         evidence.append(f"NVSwitches on the bus: {switches}; no nv-fabricmanager runs")
+    waiting = [
+        gpu.pci_address for gpu in (case.report.gpus if case.report else ()) if lacks_fabric(gpu)
+    ]
+    if waiting:
+        evidence.append(f"these GPUs have not joined the NVLink fabric: {some_of(waiting)}")
     if not clues and not evidence:
         return
     version = f" ({driver.module_version})" if driver and driver.module_version else ""
+    where = (
+        "On the node, run `sudo systemctl enable --now nvidia-fabricmanager`; `journalctl -u"
+        " nvidia-fabricmanager` says why it stopped."
+    )
+    if installers := stack.serving(NVIDIA, Role.DRIVER):
+        where = (
+            f"The driver's pod starts it, and `{advice.logs(installers[0])}` says why it stopped."
+        )
     yield case.finding(
         code,
         vendor=NVIDIA,
@@ -205,7 +220,7 @@ def fabric_manager_down(case: NodeCase) -> Iterator[Finding]:
         clues=clues,
         summary="CUDA cannot start: the GPUs look fine, but the NVSwitch fabric is not set up.",
         evidence=evidence,
-        fix=f"Install the fabric manager of exactly the driver's version{version}, and run `sudo"
-        " systemctl enable --now nvidia-fabricmanager`; `journalctl -u nvidia-fabricmanager` says"
-        f" why it stopped. Until then: {advice.cordon(case.node)}",
+        fix=f"The fabric manager must run, in exactly the driver's version{version}. {where} On"
+        " Blackwell boards it also needs the kernel modules mlx5_ib and ib_umad. Until then:"
+        f" {advice.cordon(case.node)}",
     )

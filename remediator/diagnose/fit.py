@@ -11,7 +11,8 @@ from exporter.report.device_ids import resource_vendor
 from remediator.diagnose.clues import events_of
 from remediator.diagnose.fleet import Fleet
 from remediator.model.finding import MOST_PODS, Code, Confidence, Finding, Severity, finding_id
-from remediator.model.objects import Condition, Node, Pod
+from remediator.model.maintenance import AMD_UPGRADE_TAINT
+from remediator.model.objects import Condition, Node, Pod, Taint
 from remediator.model.resources import amount, container_requests, gpu_requests, likely_vendor
 from remediator.model.scheduling import selector_mismatch, untolerated_taints
 from remediator.model.text import count, excerpt, some_of
@@ -36,6 +37,7 @@ class _Verdict(NamedTuple):
 class Misfit(NamedTuple):
     finding: Finding
     short_nodes: tuple[str, ...]
+    may_scale_up: bool
 
 
 def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
@@ -47,7 +49,8 @@ def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
             evidence.append(f"the scheduler says: {excerpt(reasons)}")
         if scaler := _autoscaler(fleet, pod):
             evidence.append(f"an autoscaler may add a node of a pool that is empty now: {scaler}")
-        sure = not scaler and Kind.NODE not in fleet.view.unread
+        # Anyone can write an Event, so one explains and no more.
+        sure = not fleet.autoscaler and Kind.NODE not in fleet.view.unread
         who = f"Pod {pod.key}" if len(keys) == 1 else count(len(keys), "pod")
         finding = Finding(
             id=finding_id(Code.POD_CANNOT_FIT, verdict.cause, verdict.resource),
@@ -62,7 +65,7 @@ def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
             fix=verdict.fix,
             vendor=likely_vendor(verdict.resource),
         )
-        yield Misfit(finding, verdict.short_nodes)
+        yield Misfit(finding, verdict.short_nodes, scaler is not None)
 
 
 def lookups(fleet: Fleet) -> Iterator[Lookup]:
@@ -90,7 +93,9 @@ def _was_refused(fleet: Fleet, pod: Pod) -> bool:
     """Until the scheduler has refused it, a pod may be gated, queued or simply new."""
     if refusal := _refusal(pod):
         return refusal.reason != "SchedulingGated"
-    if any(event.reason == "FailedScheduling" for event in events_of(fleet.view, pod, fleet.now)):
+    if any(
+        event.reason == "FailedScheduling" for event in events_of(fleet.all_facts, pod, fleet.now)
+    ):
         return True
     created = pod.metadata.creation_timestamp
     is_new = created is not None and (fleet.now - created).total_seconds() < _NEW_SECONDS
@@ -115,9 +120,9 @@ def _request(pod: Pod, resource: str) -> str:
 
 
 def _autoscaler(fleet: Fleet, pod: Pod) -> str | None:
-    for event in events_of(fleet.view, pod, fleet.now):
+    for event in events_of(fleet.all_facts, pod, fleet.now):
         if event.reason in _SCALER_EVENTS:
-            return f"{event.reason}: {excerpt(event.message, 200)}"
+            return f"{pod.key} has the Event {event.reason}"
     return fleet.autoscaler
 
 
@@ -212,15 +217,24 @@ class _Judge:
 
 
 def _is_open(node: Node) -> bool:
-    return not node.spec.unschedulable and not node.not_ready
+    upgrading = any(taint.key == AMD_UPGRADE_TAINT for taint in node.spec.taints)
+    return not (node.spec.unschedulable or node.not_ready or upgrading)
 
 
 def _barrier(pod: Pod, node: Node) -> str | None:
-    """What keeps the pod off the node for good. Kubernetes' own taints come and go."""
-    for taint in untolerated_taints(node, pod.spec.tolerations):
-        if not taint.key.startswith("node.kubernetes.io/"):
-            return f"it does not tolerate the taint {taint}"
+    """What keeps the pod off the node for good."""
+    if taints := _lasting_taints(pod, node):
+        return f"it does not tolerate the taint {taints[0]}"
     return selector_mismatch(pod.spec, node)
+
+
+def _lasting_taints(pod: Pod, node: Node) -> list[Taint]:
+    """Kubernetes' own come and go, as does that of a driver upgrade."""
+    return [
+        taint
+        for taint in untolerated_taints(node, pod.spec.tolerations)
+        if not taint.key.startswith("node.kubernetes.io/") and taint.key != AMD_UPGRADE_TAINT
+    ]
 
 
 def _too_large(resource: str, wanted: int, most: int) -> _Verdict:
@@ -237,7 +251,7 @@ def _kept_off(pod: Pod, resource: str, nodes: list[Node]) -> _Verdict:
     node = min(nodes, key=lambda each: (bool(selector_mismatch(pod.spec, each)), each.name))
     barrier = _barrier(pod, node) or ""
     fix = "Correct the pod's nodeSelector or affinity, or label the node."
-    if taints := untolerated_taints(node, pod.spec.tolerations):
+    if taints := _lasting_taints(pod, node):
         tolerations = (f"{{key: {t.key}, operator: Exists, effect: {t.effect}}}" for t in taints)
         fix = f"Add to the pod's spec: tolerations: [{', '.join(tolerations)}]"
     reason = f"every node with enough {resource} is ruled out; on {node.name}, {barrier}"

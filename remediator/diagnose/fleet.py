@@ -10,10 +10,11 @@ from remediator.model.gangs import Gang, pods_by_gang
 from remediator.model.machine_types import gpu_signs
 from remediator.model.objects import DaemonSet, Pod
 from remediator.model.past import Past
-from remediator.model.plugins import Role, component_of, operator_vendor
+from remediator.model.plugins import Role, looks_like, operator_vendor
 from remediator.model.policy import Policy
 from remediator.model.resources import by_vendor, gpu_requests, likely_vendor
 from remediator.model.scheduling import nodes_named_by
+from remediator.model.trust import Facts, is_admins, may_be_admins
 from remediator.model.view import Kind, View
 
 _AUTOSCALER_NAMES = ("cluster-autoscaler", "karpenter")
@@ -29,14 +30,19 @@ class Fleet:
     past: Past = field(default_factory=Past)
     kept_census: Census | None = None
 
+    @property
+    def all_facts(self) -> Facts:
+        """For findings of the cluster as a whole, which lead to no step."""
+        return Facts(self.view, with_tenants=True)
+
     @cached_property
     def plugin_sets(self) -> dict[str, list[DaemonSet]]:
-        """The device plugins' DaemonSets, by vendor."""
+        """The DaemonSets that may be device plugins, by vendor."""
         found = defaultdict(list)
         for _, daemon_set in sorted(self.view.daemon_sets.items()):
             template = daemon_set.spec.template
-            component = component_of(template.metadata.labels, template.spec, self.policy.plugins)
-            if component and component.role is Role.PLUGIN:
+            component = looks_like(template.metadata.labels, template.spec, self.policy.plugins)
+            if component and component.role is Role.PLUGIN and may_be_admins(self.view, daemon_set):
                 found[component.vendor].append(daemon_set)
         return dict(found)
 
@@ -57,6 +63,7 @@ class Fleet:
             (f"{pod.metadata.namespace}/{owner.name}", node): pod
             for pod in self.unscheduled
             if (owner := pod.metadata.controller) and owner.kind == Kind.DAEMON_SET
+            if is_admins(pod)
             for node in nodes_named_by(pod.spec)
         }
 
@@ -102,7 +109,7 @@ class Fleet:
             for key in (*node.metadata.labels, *node.metadata.annotations):
                 if key.startswith(_AUTOSCALER_NAMES):
                     return f"node {node.name} carries {key}"
-        for key in (*self.view.pods, *self.view.config_maps, *(w.key for w in self.view.workloads)):
-            if any(name in key for name in _AUTOSCALER_NAMES):
+        for key, pod in self.view.pods.items():
+            if any(name in key for name in _AUTOSCALER_NAMES) and is_admins(pod):
                 return f"the cluster has {key}"
         return None

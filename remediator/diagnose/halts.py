@@ -1,5 +1,6 @@
 """A tripped breaker or a forgotten pause stops repairs, so a person must hear of it."""
 
+import shlex
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -69,5 +70,5 @@ def _forgotten(fleet: Fleet, identity: str, node: str | None, note: str) -> Find
         summary=f"{what} have been paused for more than {limit}.",
         evidence=(f"the pause says: {excerpt(note)}",),
         fix="Pause again to keep it for as long once more. To end it:"
-        f" remediator resume {node or ''}".rstrip(),
+        f" remediator resume {shlex.quote(node) if node else ''}".rstrip(),
     )

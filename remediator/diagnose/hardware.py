@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 
 from exporter.report.device_ids import source_doubt
-from exporter.report.schema import Report
+from exporter.report.schema import LOST, Reason, Report
+from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity
 from remediator.model.history import Change, ChangeKind
 from remediator.model.orders import accepted_at, accepted_gpus
-from remediator.model.text import count, moment, some_of
+from remediator.model.text import count, excerpt, moment, some_of
 
 # How long a change that no longer troubles any pod or plugin stays in the findings.
 _NEWS_SECONDS = 3600
+_XID_NAMES = {"xid": "Xid", "sxid": "SXid"}
 _CHANGE_CODES = {
     ChangeKind.REPLACED: Code.GPU_UUID_DRIFT,
     ChangeKind.MOVED: Code.GPU_UUID_DRIFT,
@@ -95,9 +97,10 @@ def missing_gpus(case: NodeCase) -> Iterator[Finding]:
     short = _shortfall(case, report)
     if not lost and not short:
         return
-    evidence = [
-        f"the driver has lost {gpu.uuid or 'the GPU'} in slot {gpu.pci_address}" for gpu in lost
-    ]
+    evidence = []
+    for gpu in lost:
+        evidence.append(f"the driver has lost {gpu.uuid or 'the GPU'} in slot {gpu.pci_address}")
+        evidence += [describe_reason(each) for each in gpu.reasons[:8] if each.code != LOST]
     devices = [gpu.uuid or gpu.pci_address for gpu in lost]
     if short:
         evidence.append(
@@ -108,7 +111,7 @@ def missing_gpus(case: NodeCase) -> Iterator[Finding]:
             devices.append(gone.uuid or gone.slot)
             since = f" at {moment(gone.until)}" if gone.until else ""
             evidence.append(f"{gone.uuid or 'a GPU'} left slot {gone.slot}{since}")
-    accept = f"remediator release {case.node.name} --accept-gpus"
+    accept = f"{advice.remediator('release', case.node)} --accept-gpus"
     yield Finding(
         id=case.id_for(Code.GPU_MISSING),
         code=Code.GPU_MISSING,
@@ -121,6 +124,14 @@ def missing_gpus(case: NodeCase) -> Iterator[Finding]:
         fix="Power-cycle the machine, and have the card serviced if it stays away."
         + ("" if lost else f" If it was removed on purpose: {accept}"),
     )
+
+
+def describe_reason(reason: Reason) -> str:
+    """With an Xid written as the kernel log and NVIDIA's docs write it."""
+    kind, _, number = reason.code.partition("-")
+    name = f"{_XID_NAMES[kind]} {number} ({reason.code})" if kind in _XID_NAMES else reason.code
+    since = f", since {moment(reason.since)}" if reason.since else ""
+    return excerpt(": ".join(filter(None, (name, reason.message)))) + since
 
 
 def _shortfall(case: NodeCase, report: Report) -> int:

@@ -1,25 +1,34 @@
 """GPUs that are there and unwell, by the exporter's verdict."""
 
+import shlex
 from collections.abc import Iterator
 
 from exporter.report.device_ids import device_vendor, find_gpu
-from exporter.report.schema import DEGRADED, FAILED, HEALTHY, Gpu, Reason
+from exporter.report.schema import DEGRADED, FABRIC_NOT_READY, FAILED, HEALTHY, Gpu, Reason
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.devices import Holding
 from remediator.diagnose.dra import DRA_DRIVER
-from remediator.diagnose.hardware import missing_gpus
+from remediator.diagnose.hardware import describe_reason, missing_gpus
 from remediator.model.finding import Code, Confidence, Finding, Severity
 from remediator.model.owners import owner_chain
 from remediator.model.past import REPEAT_WITHIN
-from remediator.model.text import count, excerpt, moment
+from remediator.model.text import count, moment
 from remediator.model.view import Kind, Lookup
 
 _FIXES = {
     "service": "Have the card replaced or serviced.",
     "reboot": "Reboot the node once its pods have left.",
-    "reset": "Once nothing uses the GPU, reset it (nvidia-smi -r -i {slot}) or reboot the node."
-    " If the fault outlives a reset: `gpu-exporter clear {slot}` in the node's exporter pod.",
+    # Any program that has the GPU open blocks a reset, and the device plugin always has.
+    "reset": "Once the GPU's pods have left, reboot the node, or reset the GPU. To reset it, keep"
+    " the node cordoned and stop all that holds the GPU there: the device plugin, feature"
+    " discovery, DCGM and its exporter, and nvidia-persistenced. Run `nvidia-smi -r -i {slot}`, and"
+    " start them again. If the fault outlives the reset, run `gpu-exporter clear {slot}` in the"
+    " node's exporter pod.",
 }
+
+
+def lacks_fabric(gpu: Gpu) -> bool:
+    return not gpu.set_aside and any(reason.code == FABRIC_NOT_READY for reason in gpu.reasons)
 
 
 def fault_reasons(gpu: Gpu) -> list[Reason]:
@@ -91,7 +100,7 @@ def unwell_gpus(case: NodeCase) -> Iterator[Finding]:
             continue
         if has_fault(gpu) or fault_reasons(gpu):
             yield _fault(case, gpu)
-        elif gpu.health == DEGRADED:
+        elif gpu.health == DEGRADED and not lacks_fabric(gpu):
             yield _degraded(case, gpu)
 
 
@@ -116,8 +125,8 @@ def _fault(case: NodeCase, gpu: Gpu) -> Finding:
         devices=(gpu.uuid or gpu.pci_address,),
         summary=f"The GPU in slot {gpu.pci_address} {state}.",
         evidence=_evidence(gpu),
-        fix=_FIXES[need].format(slot=gpu.pci_address)
-        + " Do not restart the device plugin: it would offer the card again.",
+        fix=_FIXES[need].format(slot=shlex.quote(gpu.pci_address))
+        + " Do not restart the device plugin instead: it would offer the card again.",
     )
 
 
@@ -132,16 +141,15 @@ def _degraded(case: NodeCase, gpu: Gpu) -> Finding:
         devices=(gpu.uuid or gpu.pci_address,),
         summary=f"The GPU in slot {gpu.pci_address} works, but not as it should.",
         evidence=_evidence(gpu),
-        fix="Check the card's cooling, power and seating; have it serviced if this lasts.",
+        fix="If different jobs meet that Xid, reset the GPU; have it serviced if this lasts."
+        if all(reason.code.startswith("xid-") for reason in gpu.reasons) and gpu.reasons
+        else "Check the card's cooling, power and seating; have it serviced if this lasts.",
     )
 
 
 def _evidence(gpu: Gpu) -> tuple[str, ...]:
-    lines = [f"the exporter rates {gpu.uuid or gpu.pci_address} {gpu.health or 'unknown'}"]
-    for reason in gpu.reasons[:8]:
-        since = f", since {moment(reason.since)}" if reason.since else ""
-        lines.append(excerpt(": ".join(filter(None, (reason.code, reason.message)))) + since)
-    return tuple(lines)
+    rating = f"the exporter rates {gpu.uuid or gpu.pci_address} {gpu.health or 'unknown'}"
+    return (rating, *map(describe_reason, gpu.reasons[:8]))
 
 
 def cards_with_a_record(case: NodeCase) -> Iterator[Finding]:
@@ -166,7 +174,8 @@ def cards_with_a_record(case: NodeCase) -> Iterator[Finding]:
                 devices=(gpu.uuid,),
                 summary=f"The GPU in slot {gpu.pci_address} {story} another machine.",
                 evidence=tuple(f"{f.code} on {f.node}, {moment(f.opened_at)}" for f in record[-5:]),
-                fix=f"Ask whether it was repaired: remediator history --uuid {gpu.uuid}",
+                fix="Ask whether it was repaired: remediator history --uuid"
+                f" {shlex.quote(gpu.uuid)}",
             )
 
 
@@ -179,6 +188,9 @@ def eviction_lookups(case: NodeCase) -> Iterator[Lookup]:
         any(map(has_fault, gpus)) or any(missing_gpus(case))
     ):
         at_risk = gpu_holdings(case)
+    if case.node.spec.unschedulable and any(case.view.evicted_from(case.node.name)):
+        # A drain leaves the pods that a budget protects.
+        yield from (Lookup(Kind.DISRUPTION_BUDGET, pod.metadata.namespace) for pod in case.pods)
     for held in at_risk:
         yield Lookup(Kind.DISRUPTION_BUDGET, held.pod.metadata.namespace)
         yield from (owner.ref for owner in owner_chain(case.view, held.pod) if owner.ref)

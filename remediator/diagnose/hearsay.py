@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from exporter.report.device_ids import AMD, INTEL, NVIDIA
+from exporter.report.device_ids import AMD, INTEL, NVIDIA, find_gpu, inventory_doubt
 from remediator.diagnose import advice
 from remediator.diagnose.admission import complaints_of_a_lost_gpu
 from remediator.diagnose.case import NodeCase
@@ -20,41 +21,62 @@ from remediator.model.text import count, excerpt
 _GPU_CONDITION = re.compile(r"G[Pp][Uu]|Nvidia|X[Ii][Dd]|Accelerat|N[Vv][Ll]ink")
 _FAULT_WORDS = re.compile(r"error|fail|(?<!de)fault|missing|(un|not)healthy|problem", re.IGNORECASE)
 _NO_CARD_FAULT = re.compile(
-    r"connect|initiali[sz]e DCGM|DCGMError|Action=NONE|driver|plugin|fabric ?manager", re.IGNORECASE
+    r"connect|initiali[sz]e DCGM|DCGMError|Action=NONE|driver|plugin|fabric ?manager|IMEX",
+    re.IGNORECASE,
 )
+_XID_WORD = re.compile("xid", re.IGNORECASE)
+_GKE_CONDITION = "XidCriticalError"
+_GKE_XID = re.compile(r'"(\d{1,4})": ?true')
 
 
 def rumoured_faults(case: NodeCase) -> Iterator[Finding]:
-    stack = case.stack
-    if stack.driver_answers and not case.clues:
-        return
-    lost = [] if stack.driver_answers else complaints_of_a_lost_gpu(case)
+    """A report overrules only what the exporter has checked itself."""
+    lost = [] if case.stack.driver_answers else complaints_of_a_lost_gpu(case)
     faulty: list[str] = []
-    for source, text in _statements(case) if case.report is None else ():
-        is_lost = LOST_XID in xids_in(text) or "CountMismatch" in text
-        (lost if is_lost else faulty).append(f"{source}: {excerpt(text)}")
+    for source, text in _statements(case):
+        if not (_XID_WORD.search(f"{source} {text}") and _sees_xids(case)):
+            is_lost = LOST_XID in xids_in(text) or "CountMismatch" in text
+            (lost if is_lost else faulty).append(f"{source}: {excerpt(text)}")
     for code, evidence in ((Code.GPU_MISSING, lost), (Code.GPU_FAULT, faulty)):
         clues = case.clues_for(code)
         if evidence or clues:
             yield _rumour(case, code, evidence[-3:], clues)
-    if case.report is None:
-        yield from _marked_by_other_plugins(case)
+    yield from _marked_by_other_plugins(case)
+
+
+def _sees_xids(case: NodeCase) -> bool:
+    return case.report is not None and case.report.is_ok("kmsg") and case.stack.driver_answers
 
 
 def _statements(case: NodeCase) -> Iterator[tuple[str, str]]:
-    for line in unhealthy_marks(case):
+    for line in unhealthy_marks(case) if case.report is None else ():  # else `withheld` tells
         if xids_in(line) - HARMLESS_XIDS:
             yield "the plugin's log says", line
     for condition in case.node.status.conditions:
-        if _GPU_CONDITION.search(condition.type) and _tells_of_a_fault(condition):
+        if not _is_about_gpus(condition.type):
+            continue
+        text = _text_of(condition, case.node.status.node_info.boot_id)
+        if text is not None and _tells_of_a_fault(condition, text):
             signal = read_signal(case.node)
             if signal is None or signal.condition != condition.type:
-                text = ": ".join(filter(None, (condition.reason, condition.message)))
                 yield f"the Node's condition {condition.type} is {condition.status}", text
 
 
-def _tells_of_a_fault(condition: Condition) -> bool:
-    text = f"{condition.type} {condition.reason} {condition.message}"
+@lru_cache(maxsize=256)
+def _is_about_gpus(condition_type: str) -> bool:
+    return bool(_GPU_CONDITION.search(condition_type))
+
+
+def _text_of(condition: Condition, boot_id: str) -> str | None:
+    """None if it is of an earlier boot. GKE's reason is JSON, and its message is the boot id."""
+    reason = condition.reason or ""
+    if condition.type == _GKE_CONDITION and (numbers := _GKE_XID.findall(reason)):
+        return ", ".join(f"Xid {n}" for n in numbers) if condition.message == boot_id else None
+    return ": ".join(filter(None, (reason, condition.message)))
+
+
+def _tells_of_a_fault(condition: Condition, said: str) -> bool:
+    text = f"{condition.type} {said}"
     if condition.type.endswith(("Ready", "Healthy")):
         raised = condition.status == "False"
     else:
@@ -77,7 +99,7 @@ def _rumour(case: NodeCase, code: Code, evidence: list[str], clues: Sequence[Clu
         evidence=evidence,
         fix="On the node, read `nvidia-smi` and `sudo dmesg | grep NVRM`. If they agree, run"
         f" `{advice.cordon(case.node)}`, let the pods on the other GPUs finish, and {cure}. Do not"
-        " restart the device plugin: it would forget the fault, or fail for all GPUs.",
+        " restart the device plugin instead: it would forget the fault, or fail for all GPUs.",
     )
 
 
@@ -85,7 +107,8 @@ def _marked_by_other_plugins(case: NodeCase) -> Iterator[Finding]:
     stack = case.stack
     for vendor in (AMD, INTEL):
         # With none left, the plugin may just have gone away.
-        if (short := stack.unhealthy_devices(vendor)) and stack.allocatable.get(vendor):
+        short = stack.unhealthy_devices(vendor)
+        if short and stack.allocatable.get(vendor) and not _offers_every_gpu(case, vendor):
             yield case.finding(
                 Code.GPU_FAULT,
                 "hearsay",
@@ -96,3 +119,12 @@ def _marked_by_other_plugins(case: NodeCase) -> Iterator[Finding]:
                 evidence=[stack.counts(vendor)],
                 fix="Read the plugin's log, and `sudo dmesg` on the node for the driver's errors.",
             )
+
+
+def _offers_every_gpu(case: NodeCase, vendor: str) -> bool:
+    """Then the mark is on a card that has left. The exporter cannot judge these vendors' others."""
+    report = case.report
+    if report is None or inventory_doubt(report, vendor):
+        return False
+    offered = [find_gpu(report, device.id, vendor) for device in case.devices.offered]
+    return all(gpu in offered for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside)

@@ -6,6 +6,7 @@ from exporter.report.device_ids import NVIDIA
 from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.model.finding import Code, Finding
+from remediator.model.maintenance import AMD_UPGRADE_TAINT
 from remediator.model.plugins import Role
 
 
@@ -24,6 +25,11 @@ def stuck_maintenance(case: NodeCase) -> Iterator[Finding]:
             "Usually a pod or process still holds the old driver; draining and rebooting the node"
             " frees it. Do not edit the labels while the driver's pod works. Read its log"
         ) + (f": {advice.logs(installers[0])}" if installers else ", and the GPU Operator's.")
+    elif AMD_UPGRADE_TAINT in work.what:
+        fix = (
+            "Read the log of AMD's GPU Operator. Usually a pod on the node cannot be evicted, or"
+            " the new driver does not build. The operator lifts the taint itself."
+        )
     else:
         fix = "Read that controller's log. Usually a pod on the node cannot be evicted."
     yield case.finding(

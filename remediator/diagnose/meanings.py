@@ -12,6 +12,7 @@ from remediator.model.finding import Code
 from remediator.model.objects import Pod
 from remediator.model.plugins import GKE_GPU_LABEL, Role, run_by_operator, setting
 from remediator.model.remedies import CARD_FAULTS
+from remediator.model.trust import is_admins
 
 _STARTING_SECONDS = 300
 _AT_NVML_START = re.compile(r"initiali[sz]e NVML|nvml init", re.IGNORECASE)
@@ -37,7 +38,12 @@ def by_meaning(stack: Stack, clues: Iterable[Clue]) -> dict[Code, list[Clue]]:
         code = _points_to(stack, clue)
         if code and not _awaits_installers(stack, clue, code):
             found[code].append(clue)
-        if code in CARD_FAULTS and clue.suspect.role and clue.suspect.trouble:
+        if (
+            code in CARD_FAULTS
+            and clue.suspect.role
+            and clue.suspect.trouble
+            and is_admins(clue.pod)
+        ):
             found[Code.PLUGIN_CRASH_LOOPING].append(clue)
     return dict(found)
 
@@ -62,7 +68,8 @@ def _points_to(stack: Stack, clue: Clue) -> Code | None:
         return Code.RUNTIME_NOT_CONFIGURED
     if _host_lacks_library(stack, clue) or _awaits_gke_driver(stack, clue):
         return Code.DRIVER_NOT_LOADED
-    if component is None or component.role in (Role.HELPER, Role.ALLOCATOR):
+    # That a tenant's pod fails says nothing of the plugin, whatever it is called.
+    if component is None or component.role in (Role.HELPER, Role.ALLOCATOR) or not is_admins(pod):
         return None if code in _OF_PLUGINS_ONLY or _is_stray(stack, clue) else code
     if trouble is None:
         return code
@@ -110,6 +117,8 @@ def _awaits_gke_driver(stack: Stack, clue: Clue) -> bool:
     on_gke = GKE_GPU_LABEL in stack.node.metadata.labels
     if not on_gke or clue.suspect.role is not Role.PLUGIN or run_by_operator(pod):
         return False
+    if not is_admins(pod):
+        return False
     if NVIDIA in stack.capacity or stack.driver_answers or not stack.offers_none(NVIDIA):
         return False
     if stack.is_recent(stack.restarted_at, _STARTING_SECONDS) or stack.plugin_is_young(NVIDIA):
@@ -134,15 +143,13 @@ def _is_stray(stack: Stack, clue: Clue) -> bool:
 
 def _ruled_out(stack: Stack, clue: Clue) -> bool:
     """Whether the node's state contradicts the usual meaning of a text."""
-    trouble, driver = clue.suspect.trouble, stack.host.nvidia_driver
+    trouble = clue.suspect.trouble
     if clue.name == "kfd-absent":
         # On a node that has offered them, the plugin only started before the driver.
         gpus = stack.report.gpus if stack.report else ()
         bound = any(gpu.kernel_driver == "amdgpu" for gpu in gpus)
         return clue.vendor != AMD or (bound and AMD in stack.capacity)
     match clue.signature.code if clue.signature else None:
-        case Code.FABRIC_MANAGER_DOWN:
-            return driver is not None and driver.nvswitches == 0
         case (
             Code.DRIVER_NOT_LOADED
             | Code.DRIVER_VERSION_MISMATCH

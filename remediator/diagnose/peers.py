@@ -1,5 +1,6 @@
 """A node against machines of its type: what it never had, its own history cannot show."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -29,7 +30,8 @@ def unlike_peers(case: NodeCase) -> Iterator[Finding]:
         evidence=[f"it has {own.gpus} {source}", basis],
         fix="Compare `lspci` with `nvidia-smi -L` on the node, and read `sudo dmesg | grep NVRM`."
         " Power-cycle the machine, or have the provider replace it. If it is meant to have fewer:"
-        f" kubectl annotate node {case.node.name} --overwrite {ACCEPTED_GPUS}={own.gpus}",
+        f" kubectl annotate node {shlex.quote(case.node.name)} --overwrite"
+        f" {ACCEPTED_GPUS}={own.gpus}",
     )
 
 

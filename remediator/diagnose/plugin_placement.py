@@ -11,15 +11,16 @@ from remediator.diagnose.fleet import Fleet
 from remediator.diagnose.stack import GPU_WORDS
 from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
 from remediator.model.machine_types import would_show_gpus
-from remediator.model.maintenance import maintenance
+from remediator.model.maintenance import AMD_UPGRADE_TAINT, maintenance
 from remediator.model.objects import DaemonSet, Node, Taint
-from remediator.model.plugins import VENDOR_NAMES, plugin_pods
+from remediator.model.plugins import VENDOR_NAMES, Component, Role
 from remediator.model.scheduling import (
     daemon_tolerations,
     required_terms,
     selector_mismatch,
     untolerated_taints,
 )
+from remediator.model.trust import component_of
 from remediator.model.view import Kind, Lookup
 
 _OPT_OUTS = (
@@ -35,9 +36,9 @@ def not_scheduled(case: NodeCase) -> Iterator[Finding]:
     for vendor in stack.unserved:
         if stack.serving(vendor) or advice.plugin_is_host_service(stack):
             continue
-        sets = case.fleet.plugin_sets.get(vendor, [])
+        sets = stack.plugin_sets(vendor)
         if reason := _on_purpose(case, vendor):
-            fix = "Nothing, if that is meant. The plugin returns when the label changes."
+            fix = "Nothing, if that is meant. The plugin returns when that ends."
             yield _finding(case, vendor, reason, fix, confirmed=True, severity=Severity.INFO)
         elif not sets:
             yield from _not_installed(case, vendor)
@@ -52,7 +53,9 @@ def not_scheduled(case: NodeCase) -> Iterator[Finding]:
 def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
     """The plugin makes the usual signs of a GPU, so the taint that keeps it off may be the only."""
     stack, fleet = case.stack, case.fleet
-    if not case.node.spec.taints or stack.gpus or would_show_gpus(case.node) or stack.coming_up:
+    if not case.node.spec.taints or stack.gpus or would_show_gpus(case.node):
+        return
+    if stack.coming_up or case.planned_work:
         return
     for vendor, sets in fleet.plugin_sets.items():
         possible = stack.offers_none(vendor) and not stack.lacks_gpus(vendor)
@@ -60,7 +63,7 @@ def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
             continue
         closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
         marks = [each for each in _taints(case.node, closest) if GPU_WORDS.search(str(each))]
-        if marks and vendor in fleet.wanted_vendors:
+        if marks and stack.is_awaited(vendor):
             reason, fix = _barriers(case.node, closest, "the node")
             yield case.finding(
                 Code.PLUGIN_NOT_SCHEDULED,
@@ -90,14 +93,15 @@ def fleet_lookups(fleet: Fleet) -> Iterator[Lookup]:
 def runs_nowhere(fleet: Fleet, vendor: str) -> Finding | None:
     """For pods that wait for GPUs in a cluster where no Node shows a sign of one."""
     view, named = fleet.view, fleet.policy.plugins
+    components = (component_of(pod, named) for pod in view.pods.values() if not pod.finished)
     unknown = Kind.POD in view.unread or vendor in fleet.vendors_with_gpus
-    if unknown or fleet.offered_vendors or plugin_pods(view.pods.values(), vendor, named):
+    if unknown or fleet.offered_vendors or Component(vendor, Role.PLUGIN) in components:
         return None
     if sets := fleet.plugin_sets.get(vendor):
         nodes = view.nodes.values()
         selected = ((each, node.name) for node in nodes for each in sets if _places(node, each))
         if placed := next(selected, None):
-            reason, fix = absent_plugins.why_no_pod(fleet, *placed, called=placed[1])
+            reason, fix = absent_plugins.why_no_pod(fleet, fleet.all_facts, *placed, placed[1])
         else:
             node = min(nodes, key=lambda each: _unlikely_gpu_node(each, sets[0]))
             reason, fix = _barriers(node, sets[0], node.name)
@@ -135,6 +139,8 @@ def _places(node: Node, daemon_set: DaemonSet) -> bool:
 
 
 def _on_purpose(case: NodeCase, vendor: str) -> str | None:
+    if any(taint.key == AMD_UPGRADE_TAINT for taint in case.node.spec.taints):
+        return maintenance(case.node)
     if vendor != NVIDIA:
         return None
     labels = case.node.metadata.labels
@@ -159,7 +165,7 @@ def _not_installed(case: NodeCase, vendor: str) -> Iterator[Finding]:
             f" {absent_plugins.install_fix(case.fleet, vendor)}"
         )
     else:
-        reason = "no DaemonSet in the cluster is a device plugin that is known here"
+        reason = "no DaemonSet in the cluster runs a device plugin that is known here"
         fix = absent_plugins.install_fix(case.fleet, vendor)
     confirmed = Kind.DAEMON_SET not in unread and case.report is not None
     yield _finding(case, vendor, reason, fix, confirmed=confirmed)
@@ -169,12 +175,13 @@ def _not_created(case: NodeCase, vendor: str, daemon_set: DaemonSet) -> Iterator
     stack, metadata = case.stack, daemon_set.metadata
     # The kubelet keeps the capacity for five minutes: until then, this is a restart.
     restarting = stack.capacity.get(vendor) or stack.is_recent(metadata.creation_timestamp)
-    unseen = Kind.POD in case.view.unread and not absent_plugins.last_refusal(
-        case.fleet, daemon_set
-    )
+    refusal = absent_plugins.last_refusal(case.facts, daemon_set, case.now)
+    unseen = Kind.POD in case.view.unread and not refusal
     if restarting or stack.coming_up or case.resting or unseen:
         return
-    reason, fix = absent_plugins.why_no_pod(case.fleet, daemon_set, case.node.name, "the node")
+    reason, fix = absent_plugins.why_no_pod(
+        case.fleet, case.facts, daemon_set, case.node.name, "the node"
+    )
     yield _finding(case, vendor, reason, fix, confirmed=False)
 
 

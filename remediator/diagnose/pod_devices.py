@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA, find_gpu, is_mig, is_nvidia_uuid
-from remediator.diagnose import advice, stale_ids
+from remediator.diagnose import advice, cdi_specs, stale_ids
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.clues import Clue
 from remediator.diagnose.pod_state import failing_since
@@ -45,7 +45,7 @@ def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
     failing = [
         (suspect.pod, error)
         for suspect in case.suspects
-        if suspect.trouble and (error := start_error(case.view, suspect.pod, case.now))
+        if suspect.trouble and (error := start_error(case.facts, suspect.pod, case.now))
     ]
     if not failing:
         return
@@ -56,6 +56,8 @@ def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
         if pod.key not in pinned and not (pod.finished and error.may_mean_vanished):
             held = [holding.device.id for holding in case.devices.holdings if holding.pod is pod]
             by_id[error.device_id or min(held, default="")].append((pod, error))
+    for finding in cdi_specs.instances_not_in_the_spec(case):
+        by_id.pop(finding.devices[0], None)
     for device_id, failures in by_id.items():
         pod, error = failures[0]
         gpu = find_gpu(case.report, device_id) if case.report else None

@@ -69,6 +69,17 @@ def ending_of(pod: Pod) -> Trouble | None:
     return None
 
 
+def cannot_be_created(pod: Pod) -> bool:
+    """By the kubelet's reasons alone, which no container can choose."""
+    for status in pod.statuses:
+        waiting, ended = status.state.waiting, last_end(status)
+        if waiting and waiting.reason in ("CreateContainerError", "RunContainerError"):
+            return True
+        if ended and ended.reason in NEVER_STARTED and not status.state.running:
+            return True
+    return False
+
+
 def has_run(pod: Pod) -> bool:
     return any(
         each.restart_count or each.state.running or each.state.terminated for each in pod.statuses

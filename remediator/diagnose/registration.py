@@ -1,5 +1,7 @@
 """GPUs and a plugin that look fine, and a Node that offers none of them, or offers too much."""
 
+import json
+import shlex
 from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA, device_vendor, inventory_doubt, resource_vendor
@@ -47,13 +49,13 @@ def not_registered(case: NodeCase) -> Iterator[Finding]:
 def _is_awaited(case: NodeCase, vendor: str) -> bool:
     """Pods wait for the vendor's GPUs, no node offers any, and this one may have some."""
     stack, fleet = case.stack, case.fleet
-    if vendor not in fleet.wanted_vendors or vendor in fleet.offered_vendors:
+    if not stack.is_awaited(vendor) or vendor in fleet.offered_vendors:
         return False
     return bool(stack.serving(vendor)) and not stack.lacks_gpus(vendor) and not fleet.autoscaler
 
 
 def _would_return(case: NodeCase, vendor: str) -> bool:
-    sets = case.fleet.plugin_sets.get(vendor, ())
+    sets = case.stack.plugin_sets(vendor)
     return any(why_not_placed(each, case.node) is None for each in sets)
 
 
@@ -190,7 +192,9 @@ def stale_resources(case: NodeCase) -> Iterator[Finding]:
     ):
         return
     listed = ", ".join(f"{name}: {quantity}" for name, quantity in stale.items())
-    path = "/status/capacity/" + next(iter(stale)).replace("/", "~1")
+    path = "/status/capacity/" + next(iter(stale)).replace("~", "~0").replace("/", "~1")
+    patch = json.dumps([{"op": "remove", "path": path}], separators=(",", ":"))
+    options = ["--subresource", "status", "--type", "json", "-p", patch]
     yield case.finding(
         Code.NODE_RESOURCES_STALE,
         vendor=NVIDIA,
@@ -198,6 +202,5 @@ def stale_resources(case: NodeCase) -> Iterator[Finding]:
         summary="The Node advertises GPU resources that no plugin serves.",
         evidence=[f"allocatable has {listed}", f"the kubelet serves {', '.join(sorted(served))}"],
         fix="Restarting the plugin does not clear them. Drain the node and restart the kubelet. For"
-        f" each that stays: kubectl patch node {case.node.name} --subresource status --type json -p"
-        f""" '[{{"op":"remove","path":"{path}"}}]'""",
+        f" each that stays: {shlex.join(['kubectl', 'patch', 'node', case.node.name, *options])}",
     )

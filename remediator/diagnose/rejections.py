@@ -13,6 +13,8 @@ class Rejection(NamedTuple):
     advice: str
     passing: bool = False  # a reboot or a restarting plugin gives it on a healthy node
     node_wide: bool = False  # it can hit every pod while the node still looks free
+    # No pod can bring it about. One that names its node can find it full, or upset the plugin.
+    proves_a_fault: bool = False
 
 
 REJECTIONS = (
@@ -24,10 +26,15 @@ REJECTIONS = (
     ),
     Rejection(
         "gpu-lost",
-        re.compile(r"GPU is lost|unable to get device link information|GPU_IS_LOST", re.IGNORECASE),
+        # With a space in each, so that no resource that a pod makes up can match.
+        re.compile(
+            r"GPU is lost|unable to get device link information| \w*GPU_IS_LOST",
+            re.IGNORECASE,
+        ),
         "the plugin cannot read one of the node's GPUs, which fails every allocation",
         "Cordon the node, let the pods on its good GPUs finish, then power-cycle it.",
         node_wide=True,
+        proves_a_fault=True,
     ),
     Rejection(
         "unknown-device",
@@ -35,6 +42,7 @@ REJECTIONS = (
         "the kubelet asks the plugin for a device that the plugin does not know",
         "Restart the device plugin, so that both have the same list.",
         node_wide=True,
+        proves_a_fault=True,
     ),
     Rejection(
         "device-changed",
@@ -94,6 +102,13 @@ REJECTIONS = (
         "Read the kubelet's log from that moment.",
         passing=True,
     ),
+)
+# The kubelet does not say which plugin answered with an error.
+OTHER_PLUGIN = Rejection(
+    "other-plugin",
+    re.compile(r"rpc error|rpc failed"),
+    "a device plugin failed the allocation, perhaps that of {others} and not the GPUs'",
+    "Read the log of the device plugin that offers {others}, from that moment.",
 )
 # The CPU, memory and topology managers reject pods under the same reason.
 NOT_ABOUT_DEVICES = re.compile(r"\bcpus?\b|memory ?manager|NUMA|hugepages", re.IGNORECASE)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from datetime import timedelta
 from itertools import combinations
 
-from exporter.report.device_ids import NVIDIA
-from exporter.report.schema import ABSENT, OK, Report
+from exporter.report.device_ids import NVIDIA, device_vendor
+from exporter.report.schema import ABSENT, DEGRADED, OK, Report
+from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.hardware import expected_gpus
-from remediator.diagnose.health import unfit
+from remediator.diagnose.health import has_fault, unfit
 from remediator.diagnose.reports import can_tell
-from remediator.model.cordon import Mark, our_cordon
+from remediator.model.cordon import ANNOTATION, UNREADABLE, Mark, our_cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity
 from remediator.model.history import PastIncident
 from remediator.model.orders import release_ordered
@@ -34,9 +35,9 @@ def release_block(
         return Block(Rail.UNVERIFIED, f"{suspected.code} is suspected")
     ordered, faults = release_ordered(case.node), _faults_under(case, mark)
     if not ordered and (why := _needs_a_person(case, report, mark)):
-        return Block(Rail.NEEDS_RELEASE, f"{why}: remediator release {case.node.name}")
-    if not (plugin_will_be_fresh or case.devices.ids_match):
-        return Block(Rail.UNVERIFIED, "the kubelet does not offer the GPUs that the driver has")
+        return Block(Rail.NEEDS_RELEASE, f"{why}: {advice.remediator('release', case.node)}")
+    if block := None if plugin_will_be_fresh else _not_on_offer(case):
+        return block
     if ordered or not faults:
         return None
     if why := _doubt(case, report, mark, faults):
@@ -44,6 +45,38 @@ def release_block(
     wait, well_since = case.policy.timing.settle_seconds, case.fleet.past.well_since(case.node.name)
     if case.seconds_since(well_since or case.now) < wait:
         return Block(Rail.SETTLING, f"the fault must stay away for {duration(wait)}")
+    return None
+
+
+def can_wait(case: NodeCase, findings: list[Finding]) -> bool:
+    """Whether all that calls for a cordon is a GPU that still works, as with a pending remap."""
+    reasons, gpus = cordon_reasons(findings), case.report.gpus if case.report else ()
+    only_cards = bool(reasons) and all(each.code is Code.GPU_FAULT for each in reasons)
+    return only_cards and all(gpu.health == DEGRADED for gpu in gpus if has_fault(gpu))
+
+
+def may_give_way(case: NodeCase, mark: Mark, findings: list[Finding]) -> bool:
+    """Whether the node could go back into service as it is, to free its place in the budget."""
+    report = case.report
+    if report is None or not can_wait(case, findings) or case.hand_off:
+        return False
+    if any(is_fault(finding) and not finding.confirmed for finding in findings):
+        return False
+    faults = _faults_under(case, mark)
+    doubt = _needs_a_person(case, report, mark) or _doubt(case, report, mark, faults)
+    return faults <= {Code.GPU_FAULT} and not doubt and not _not_on_offer(case)
+
+
+def _not_on_offer(case: NodeCase) -> Block | None:
+    """The scheduler goes by the Node, which follows the kubelet some seconds later."""
+    if not case.devices.ids_match:
+        return Block(Rail.UNVERIFIED, "the kubelet does not offer the GPUs that the driver has")
+    stack = case.stack
+    for vendor in {device_vendor(each.resource, each.id) for each in case.devices.offered}:
+        if vendor and not stack.allocatable.get(vendor):
+            starting = stack.coming_up or stack.plugin_is_young(vendor)
+            rail = Rail.VERIFYING if starting else Rail.UNVERIFIED
+            return Block(rail, "the Node shows none of its GPUs as allocatable")
     return None
 
 
@@ -56,6 +89,10 @@ def _faults_under(case: NodeCase, mark: Mark) -> set[str]:
 
 
 def _needs_a_person(case: NodeCase, report: Report, mark: Mark) -> str | None:
+    if mark.drained:
+        return "someone has drained the node, and may be at work on it"
+    if mark.finding == UNREADABLE:
+        return f"the annotation {ANNOTATION} cannot be read"
     if mark.finding not in (*FAULTS, Code.PLUGIN_STALE_INVENTORY):
         return f"this version does not know when {mark.finding} is over"
     if mark.finding == Code.POD_REJECTED_AT_ADMISSION and not _restarted_since(case, report, mark):
@@ -104,7 +141,7 @@ def awaiting_release(case: NodeCase, findings: list[Finding]) -> Iterator[Findin
     if mark is None or cordon_reasons(findings):
         return
     block = release_block(case, mark, findings)
-    if block is None and not _is_overdue(case, mark):
+    if (block is None or block.rail is Rail.VERIFYING) and not _is_overdue(case, mark):
         return
     settling = block is not None and block.rail is Rail.SETTLING
     since = f" at {moment(mark.since)}" if mark.since else ""
@@ -120,7 +157,7 @@ def awaiting_release(case: NodeCase, findings: list[Finding]) -> Iterator[Findin
         evidence=(f"cordoned{since} for {mark.finding}", why),
         fix="Nothing to do: it is released when the time is up."
         if settling
-        else f"If the node is well: remediator release {case.node.name}",
+        else f"If the node is well: {advice.remediator('release', case.node)}",
     )
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from exporter.report.device_ids import NVIDIA, Presence, inventory_doubt
+from exporter.report.device_ids import NVIDIA, Presence, inventory_doubt, whole_device
 from exporter.report.schema import ABSENT, DEGRADED, FAILED, HEALTHY, OK
 from remediator.diagnose.case import NodeCase, is_gpu_node
+from remediator.model import cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity, Unchecked
 from remediator.model.gpunode import staleness
 from remediator.model.text import excerpt, some_of
@@ -53,6 +54,9 @@ def gaps(case: NodeCase, findings: list[Finding]) -> Iterator[Unchecked]:
     report, name = case.report, case.node.name
     if not findings and case.stack.unserved and case.stack.coming_up:
         yield Unchecked(f"node {name}", "it offers no GPU, and is still starting: look again soon")
+    if (mark := cordon.read_mark(case.node)) and mark.finding == cordon.UNREADABLE:
+        reason = "it is not JSON of the right form, or its time is out of range"
+        yield Unchecked(f"the annotation {cordon.ANNOTATION} of {name}", reason)
     if report is None or not (is_gpu_node(case.view, case.node) or not report.is_ok("pci")):
         return
     for source in report.sources:
@@ -66,6 +70,9 @@ def gaps(case: NodeCase, findings: list[Finding]) -> Iterator[Unchecked]:
         return
     devices = case.devices.offered + [held.device for held in case.devices.holdings]
     unplaced = sorted({d.id for d in devices if d.presence is Presence.CANNOT_TELL})
+    # Which GPU a HAMi share stands for matters only once a GPU is in trouble.
+    if not findings:
+        unplaced = [each for each in unplaced if whole_device(each) == each]
     if unplaced and not doubt:
         reason = f"cannot tell which GPU these name: {some_of(unplaced)}"
         yield Unchecked(f"device ids on {name}", reason)

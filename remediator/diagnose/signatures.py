@@ -5,6 +5,7 @@ from enum import Flag, auto
 from typing import NamedTuple
 
 from remediator.model.finding import Code
+from remediator.model.known_errors import known_error
 
 
 class Applies(Flag):
@@ -34,7 +35,7 @@ def _signature(
     advice: str = "",
     last_words: bool = False,
 ) -> Signature:
-    pattern = re.compile("|".join(patterns), re.IGNORECASE)
+    pattern = known_error("|".join(patterns), re.IGNORECASE)
     return Signature(name, code, pattern, applies, without_gpu, advice, last_words)
 
 
@@ -57,7 +58,8 @@ SIGNATURES = (
     _signature(
         "driver-outdated",
         Code.DRIVER_TOO_OLD,
-        r"unsatisfied condition: cuda ?(>|\\u003e)=|NVIDIA driver on your system is too old",
+        r"unsatisfied condition: cuda ?(>|\\u003e)=[\d. ]{0,8}",
+        r"NVIDIA driver on your system is too old",
         r"undefined symbol: nvml",
         applies=Applies.BOTH,
     ),
@@ -120,7 +122,8 @@ SIGNATURES = (
     _signature(
         "runtime-binary-missing",
         Code.RUNTIME_NOT_CONFIGURED,
-        r"nvidia-container-(runtime|toolkit)[\w.-]*\\?\"?: (no such file|executable file not)",
+        r"nvidia-container-(runtime|toolkit)[\w.-]*\\?\"?: no such file",
+        r"nvidia-container-(runtime|toolkit)[\w.-]*\\?\"?: executable file not( found)?",
         r"fork/exec \S{0,80}nvidia-(cdi-hook|ctk): no such file",
         r"runtime \S{0,20}nvidia\S{0,30} binary not installed",
         applies=Applies.BOTH,
@@ -153,7 +156,8 @@ SIGNATURES = (
     _signature(
         "gpu-needs-reset",
         Code.GPU_FAULT,
-        r"GPU requires reset|ERROR_RESET_REQUIRED|uncorrectable (ECC|NVLink) error (enc|detec)",
+        r"GPU requires reset|ERROR_RESET_REQUIRED",
+        r"uncorrectable (ECC|NVLink) error (encountered|detected)",
         applies=Applies.BOTH,
         advice=_ONE_BAD_GPU,
     ),
@@ -173,7 +177,7 @@ SIGNATURES = (
     _signature(
         "toolkit-denied",
         Code.POD_DEVICE_UNRESOLVABLE,
-        r"nvidia-container-cli(\.real)?: initialization error: nvml error: insufficient perm",
+        r"nvidia-container-cli(\.real)?: initialization error: nvml error: insufficient perm\w*",
         applies=Applies.BOTH,
         advice="The toolkit may not open /dev/nvidia*. On the node, check those files' mode and"
         " group against `user` in /etc/nvidia-container-runtime/config.toml, and SELinux's log.",
@@ -377,7 +381,7 @@ SIGNATURES = (
     _signature(
         "gpu-busy",
         Code.POD_DEVICE_UNRESOLVABLE,
-        r"CUDA-capable device(s are|\(s\) is/are) busy or unavailable|MPS client failed to conn",
+        r"CUDA-capable device(s are|\(s\) is/are) busy or unavailable|MPS client failed to connect",
         applies=Applies.STACK | Applies.GPU_HOLDER,
         advice="Read `nvidia-smi -q -d COMPUTE` on the node. In an exclusive mode the GPU takes one"
         " process only: with MPS, read the control daemon's log; without, run `sudo nvidia-smi -c"

@@ -16,9 +16,10 @@ from remediator.diagnose.pod_state import (
     unready_since,
 )
 from remediator.model.machine_types import gpu_signs, would_show_gpus
-from remediator.model.objects import Node, Pod
-from remediator.model.plugins import VENDOR_NAMES, Component, Role, component_of
+from remediator.model.objects import DaemonSet, Node, Pod
+from remediator.model.plugins import VENDOR_NAMES, Component, Role
 from remediator.model.resources import by_vendor
+from remediator.model.trust import Facts, component_of
 
 _INSTALL_SECONDS = 900
 GPU_WORDS = re.compile(r"gpu|nvidia|accelerator", re.IGNORECASE)
@@ -32,6 +33,7 @@ class Stack:
     pods: list[Pod]
     report: Report | None
     now: datetime
+    facts: Facts
 
     @lazy
     def host(self) -> Host:
@@ -44,8 +46,7 @@ class Stack:
         return {
             pod.key: component
             for pod in self.pods
-            if not pod.finished
-            and (component := component_of(pod.metadata.labels, pod.spec, named))
+            if not pod.finished and (component := component_of(pod, named))
         }
 
     def serving(self, vendor: str, role: Role = Role.PLUGIN) -> list[Pod]:
@@ -100,8 +101,15 @@ class Stack:
         if vendor == NVIDIA or vendor in self.capacity or self.serving(vendor):
             return True
         fleet = self.fleet
-        asked_for = vendor in fleet.plugin_sets or vendor in fleet.wanted_vendors
-        return asked_for and vendor not in fleet.offered_vendors
+        asked_for = self.plugin_sets(vendor) or self.is_awaited(vendor)
+        return bool(asked_for) and vendor not in fleet.offered_vendors
+
+    def plugin_sets(self, vendor: str) -> list[DaemonSet]:
+        return list(filter(self.facts.include, self.fleet.plugin_sets.get(vendor, ())))
+
+    def is_awaited(self, vendor: str) -> bool:
+        """Whether a pod waits for such a GPU, as any tenant's can."""
+        return self.facts.with_tenants and vendor in self.fleet.wanted_vendors
 
     def has_allocator(self, vendor: str) -> bool:
         """Whether something else than a device plugin hands out the GPUs."""

@@ -65,7 +65,7 @@ def pinned_pods(case: NodeCase) -> Iterator[Finding]:
     for pod, _, trouble in case.suspects:
         if trouble is None or pod.key in pinned:
             continue
-        error = start_error(case.view, pod, case.now)
+        error = start_error(case.facts, pod, case.now)
         if error and error.may_mean_vanished and not _disproved(case, pod, error):
             yield _perhaps_pinned(case, pod, error)
 
@@ -85,7 +85,7 @@ def _pinned(case: NodeCase, holdings: list[Holding]) -> Finding:
     evidence = [f"the kubelet ties the pod to {some_of(ids)}", _what_the_driver_has(case, ids)]
     if not proven:
         evidence.append("only by name: the kubelet's checkpoint did not give the pod's UID")
-    if error := start_error(case.view, pod, case.now):
+    if error := start_error(case.facts, pod, case.now):
         evidence.append(_symptom(error))
     return Finding(
         id=pinned_id(case, pod),

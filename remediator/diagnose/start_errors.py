@@ -9,7 +9,7 @@ from exporter.report.device_ids import is_nvidia_uuid
 from remediator.diagnose.clues import events_of
 from remediator.diagnose.pod_state import NEVER_STARTED
 from remediator.model.objects import ContainerStatus, Pod
-from remediator.model.view import View
+from remediator.model.trust import Facts, is_admins
 
 _CLI = r"nvidia-container-cli(?:\.real)?"  # the GPU Operator wraps it
 _ID = r"(?P<id>[^\s\\\"',]+?)"
@@ -35,17 +35,23 @@ class StartError(NamedTuple):
         return self.device_id is None or is_nvidia_uuid(self.device_id)
 
 
-def start_error(view: View, pod: Pod, now: datetime) -> StartError | None:
-    for status, message, from_runtime in _present_failures(view, pod, now):
-        for pattern in _PATTERNS:
-            if match := pattern.search(message):
-                device_id, cause = match.groupdict().get("id"), message[match.start() :]
-                return StartError(status.name, status.restart_count, cause, device_id, from_runtime)
+def start_error(facts: Facts, pod: Pod, now: datetime) -> StartError | None:
+    if not facts.include(pod):
+        return None  # the runtime quotes the pod's own command, variables and annotations
+    for status, message, from_runtime in _present_failures(facts, pod, now):
+        if match := device_error(message):
+            cause = message[match.start() :] if is_admins(pod) else match[0]
+            device_id = match.groupdict().get("id")
+            return StartError(status.name, status.restart_count, cause, device_id, from_runtime)
     return None
 
 
+def device_error(message: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.search(message) for pattern in _PATTERNS)), None)
+
+
 def _present_failures(
-    view: View, pod: Pod, now: datetime
+    facts: Facts, pod: Pod, now: datetime
 ) -> Iterator[tuple[ContainerStatus, str, bool]]:
     silent = None if pod.statuses else ContainerStatus(name=_first_container(pod))
     for status in pod.statuses:
@@ -59,7 +65,7 @@ def _present_failures(
         if (ended.reason in NEVER_STARTED and not ended.message) if ended else waiting:
             silent = silent or status
     if silent:
-        failures = (event for event in events_of(view, pod, now) if event.reason in ("Failed", ""))
+        failures = (event for event in events_of(facts, pod, now) if event.reason in ("Failed", ""))
         if newest := next(failures, None):
             yield silent, newest.message, True
 

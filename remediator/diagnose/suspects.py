@@ -14,7 +14,7 @@ from remediator.diagnose.pod_state import (
 )
 from remediator.diagnose.stack import Stack
 from remediator.model.objects import Pod
-from remediator.model.plugins import Component, Role
+from remediator.model.plugins import Component, Role, looks_like
 from remediator.model.resources import gpu_requests, uses_gpus
 
 _ENDED_SECONDS = 3600
@@ -26,7 +26,7 @@ def find_suspects(stack: Stack) -> list[Suspect]:
     if not stack.restless and not logs and not _may_be_idle(stack):
         return []
     found = []
-    for pod in stack.pods:
+    for pod in filter(stack.facts.include, stack.pods):
         trouble, component = trouble_of(pod, stack.now), stack.components.get(pod.key)
         if component:
             suspect = trouble or _is_idle(stack, pod, component)
@@ -35,8 +35,15 @@ def find_suspects(stack: Stack) -> list[Suspect]:
         else:
             suspect = pod.key in logs and not pod.finished and uses_gpus(pod)
         if suspect:
-            found.append(Suspect(pod, component, trouble))
+            found.append(Suspect(pod, component or _looks_like(stack, pod, trouble), trouble))
     return found + _lately_ended(stack)
+
+
+def _looks_like(stack: Stack, pod: Pod, trouble: Trouble | None) -> Component | None:
+    """A failing pod that is only named like a part of the stack may still show a known error."""
+    if trouble is None or gpu_requests(pod.spec):
+        return None
+    return looks_like(pod.metadata.labels, pod.spec, stack.fleet.policy.plugins)
 
 
 def _may_be_idle(stack: Stack) -> bool:
@@ -50,7 +57,7 @@ def _lately_ended(stack: Stack) -> list[Suspect]:
     """Failed pods speak for the node until a GPU pod has started there since."""
     ended = [
         (_finished_at(trouble) or stack.now, Suspect(pod, None, trouble))
-        for pod in stack.restless
+        for pod in filter(stack.facts.include, stack.restless)
         if (trouble := ending_of(pod)) and (uses_gpus(pod) or _never_started(trouble))
     ]
     if not ended:

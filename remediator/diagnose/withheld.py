@@ -1,9 +1,10 @@
 """GPUs that NVIDIA's plugin has marked unhealthy. It never takes the mark back."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
-from exporter.report.device_ids import NVIDIA, inventory_doubt
+from exporter.report.device_ids import NVIDIA, inventory_doubt, whole_device
 from exporter.report.schema import FAILED, HEALTHY, Gpu, Report
 from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
@@ -87,8 +88,11 @@ def _not_offered(case: NodeCase, report: Report, marks: list[str]) -> list[Gpu]:
         return []
     has_every_replica: dict[str, bool] = {}
     for resource in report.resources:
-        most = max((device.replicas or 1 for device in resource.devices), default=1)
-        has_every_replica |= {each.id: (each.replicas or 1) == most for each in resource.devices}
+        replicas: Counter[str] = Counter()
+        for device in resource.devices:
+            replicas[whole_device(device.id)] += device.replicas or 1
+        most = max(replicas.values(), default=1)
+        has_every_replica |= {name: number == most for name, number in replicas.items()}
 
     def whole(*names: str | None) -> bool:
         return any(has_every_replica.get(name or "") for name in names)

@@ -4,10 +4,10 @@ import msgspec
 
 from exporter.report.schema import Timestamp
 from remediator.model.finding import Code
-from remediator.model.objects import Node
+from remediator.model.objects import FIELD_MANAGER, Node
 
 ANNOTATION = "gpuwarden.io/cordon"
-FIELD_MANAGER = "gpu-warden"
+UNREADABLE = "a reason that cannot be read"
 
 
 class Mark(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -19,6 +19,11 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     since: Timestamp | None = None
     driver: str | None = None
     expected_gpus: int = msgspec.field(default=0, name="expectedGPUs")
+    drained: bool = False  # by someone else, who may be at work on the node
+
+    def __post_init__(self) -> None:
+        if self.since and not 1970 <= self.since.year < 9999:
+            raise ValueError(f"the time {self.since.isoformat()} is out of range")
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -31,7 +36,7 @@ def read_mark(node: Node) -> Mark | None:
     try:
         return msgspec.json.decode(value, type=Mark)
     except (msgspec.DecodeError, RecursionError):
-        return Mark()
+        return Mark(finding=UNREADABLE)
 
 
 def our_cordon(node: Node) -> Mark | None:

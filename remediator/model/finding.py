@@ -45,6 +45,7 @@ class Code(StrEnum):
     NODE_AWAITING_RELEASE = "node-awaiting-release"
     BREAKER_TRIPPED = "breaker-tripped"
     REPORT_STALE = "report-stale"
+    CHECK_FAILED = "check-failed"
 
 
 class Severity(StrEnum):
@@ -73,6 +74,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     vendor: str | None = None
     pod_count: int | None = None  # set where `pods` may have been cut short
     group: str | None = None  # findings of several nodes that share one fix, such as a DaemonSet's
+    from_tenant: bool = False  # it rests on what a tenant could have written, and holds nothing
 
     @property
     def confirmed(self) -> bool:

@@ -1,10 +1,16 @@
 """Our record, on the Node, of the signal that we gave to another tool."""
 
-import msgspec
+import re
 
-from remediator.model.objects import Node
+import msgspec
+from msgspec.structs import replace
+
+from remediator.model.objects import FIELD_MANAGER, Node
+from remediator.model.policy import HandOff
 
 ANNOTATION = "gpuwarden.io/hand-off"
+# A kubelet may not change most of these on its own Node.
+_RESTRICTED_LABEL = re.compile(r"([^/]*\.)?(kubernetes|k8s)\.io/.*")
 
 
 class Signal(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -19,6 +25,7 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 def read_signal(node: Node) -> Signal | None:
+    """As written, perhaps by the node's kubelet."""
     value = node.metadata.annotations.get(ANNOTATION)
     if value is None:
         return None
@@ -26,3 +33,30 @@ def read_signal(node: Node) -> Signal | None:
         return msgspec.json.decode(value, type=Signal)
     except (msgspec.DecodeError, RecursionError):
         return Signal()
+
+
+def our_signal(node: Node, configured: HandOff, *, live: bool = True) -> Signal | None:
+    """The signal, with no more in it than we have set ourselves."""
+    signal = read_signal(node)
+    if signal is None:
+        return None
+    in_config = dict(signal.labels.items() & configured.labels.items())
+    ours = [each.fields for each in node.metadata.managed_fields if each.manager == FIELD_MANAGER]
+    names = [each.metadata for each in ours if each.metadata]
+    if not any(f"f:{ANNOTATION}" in each.annotations for each in names):
+        if live and node.metadata.managed_fields:
+            return None
+        # Nothing says who wrote what, as in most snapshots. Only the config can vouch for it.
+        condition = signal.condition if signal.condition == configured.condition else None
+        vouched = replace(signal, labels=in_config, condition=condition)
+        return vouched if in_config or condition else None
+    # A kubelet can forge managed fields too, but gains nothing by a label that it may change.
+    labels = {
+        key: value
+        for key, value in signal.labels.items()
+        if any(f"f:{key}" in each.labels for each in names)
+        and (key in in_config or not _RESTRICTED_LABEL.fullmatch(key))
+    }
+    entry = f"k:{msgspec.json.encode({'type': signal.condition}).decode()}"
+    has_condition = any(each.status and entry in (each.status.conditions or ()) for each in ours)
+    return replace(signal, labels=labels, condition=signal.condition if has_condition else None)

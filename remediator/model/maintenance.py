@@ -6,6 +6,7 @@ MIG_CONFIG_STATE = "nvidia.com/mig.config.state"
 UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 # `upgrade-required` only queues a node, and can stand for weeks.
 _UPGRADE_AT_REST = ("", "upgrade-done", "upgrade-required")
+AMD_UPGRADE_TAINT = "amd-gpu-driver-upgrade"
 _LEAVING_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/disrupted",
@@ -28,6 +29,8 @@ def maintenance(node: Node) -> str | None:
     for taint in node.spec.taints:
         if taint.key in _LEAVING_TAINTS:
             return f"an autoscaler is removing the node (taint {taint.key})"
+        if taint.key == AMD_UPGRADE_TAINT:
+            return f"a driver upgrade is under way (taint {taint.key})"
     if "weave.works/kured-reboot-in-progress" in node.metadata.annotations:
         return "kured is rebooting the node"
     return None

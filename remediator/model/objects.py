@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from exporter.report.schema import Timestamp
 
 Quantity = str | int | float
+FIELD_MANAGER = "gpu-warden"
 REJECTION_REASONS = ("UnexpectedAdmissionError", "OutOf", "TopologyAffinityError")
 _MILESTONES = {"PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady"}
 
@@ -47,15 +48,32 @@ class ManagedSpec(Fields, kw_only=True):
     unschedulable: Fields | None = field(default=None, name="f:unschedulable")
 
 
+class ManagedNames(Fields, kw_only=True):
+    labels: dict[str, Fields] = field(default={}, name="f:labels")
+    annotations: dict[str, Fields] = field(default={}, name="f:annotations")
+
+
+class ManagedStatus(Fields, kw_only=True):
+    conditions: dict[str, Fields] | None = field(default=None, name="f:conditions")
+
+
 class ManagedSet(Fields, kw_only=True):
+    metadata: ManagedNames | None = field(default=None, name="f:metadata")
     spec: ManagedSpec | None = field(default=None, name="f:spec")
-    status: Fields | None = field(default=None, name="f:status")
+    status: ManagedStatus | None = field(default=None, name="f:status")
 
 
 class ManagedFields(Fields, kw_only=True):
     manager: str = ""
     time: Timestamp | None = None
     fields: ManagedSet = field(default_factory=ManagedSet, name="fieldsV1")
+
+    def __post_init__(self) -> None:
+        # Only our own labels, annotations and conditions matter, and the others are many.
+        if self.manager != FIELD_MANAGER:
+            self.fields.metadata = None
+            if self.fields.status:
+                self.fields.status.conditions = None
 
 
 class ManagedMetadata(Metadata, kw_only=True):
@@ -431,3 +449,16 @@ class ResourceSliceSpec(Fields, kw_only=True):
 class ResourceSlice(Fields, kw_only=True):
     metadata: ManagedMetadata
     spec: ResourceSliceSpec = field(default_factory=ResourceSliceSpec)
+
+
+class AdmissionPolicy(Fields, kw_only=True):
+    metadata: Metadata
+
+
+class AdmissionPolicyBindingSpec(Fields, kw_only=True):
+    validation_actions: tuple[str, ...] = ()
+
+
+class AdmissionPolicyBinding(Fields, kw_only=True):
+    metadata: Metadata
+    spec: AdmissionPolicyBindingSpec = field(default_factory=AdmissionPolicyBindingSpec)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from remediator.model.objects import OwnerReference, Pod, Workload
+from remediator.model.objects import DaemonSet, OwnerReference, Pod, Workload
 from remediator.model.view import Kind, Lookup, View
 
+_MOST_OWNERS = 8  # a tenant can make a chain of any length, and each link costs a request
 _FOLLOWED = {
     ("apps", "Deployment"): Kind.DEPLOYMENT,
     ("apps", "ReplicaSet"): Kind.REPLICA_SET,
@@ -27,7 +28,7 @@ def owner_chain(view: View, pod: Pod) -> list[Owner]:
     """From the pod's own controller upward, as far as the view can follow."""
     chain: list[Owner] = []
     reference = pod.metadata.controller
-    while reference is not None:
+    while reference is not None and len(chain) < _MOST_OWNERS:
         owner = _resolve(view, pod.metadata.namespace, reference)
         if owner in chain:
             break
@@ -39,6 +40,14 @@ def owner_chain(view: View, pod: Pod) -> list[Owner]:
 def workload_name(view: View, pod: Pod) -> str:
     chain = owner_chain(view, pod)
     return str(chain[-1]) if chain else f"Pod {pod.key}"
+
+
+def daemon_set_of(view: View, pod: Pod) -> DaemonSet | None:
+    owner = pod.metadata.controller
+    if owner is None or owner.kind != "DaemonSet":
+        return None
+    daemon_set = view.daemon_sets.get(f"{pod.metadata.namespace}/{owner.name}")
+    return daemon_set if daemon_set and daemon_set.metadata.uid == owner.uid else None
 
 
 def _resolve(view: View, namespace: str, reference: OwnerReference) -> Owner:

@@ -34,7 +34,8 @@ class Past:
         for incident in incidents:
             if incident.node and incident.confirmed and incident.code in ALWAYS_REMEDIED:
                 self._add(incident.node, incident)
-            if incident.node and incident.code in _BEAR_ON_SETTLING:
+            # A suspicion that held the release has left an incident of node-awaiting-release.
+            if incident.node and incident.confirmed and incident.code in _BEAR_ON_SETTLING:
                 bearing[incident.node].append(incident)
         self._was_settling = {node: _settling(each) for node, each in bearing.items()}
 
@@ -42,7 +43,7 @@ class Past:
         """Unless we are `sure` how the node is, nothing ends and no settling time runs."""
         current = {finding.id: finding for finding in findings if has_remedy(finding)}
         if node in self._troubled:
-            doubted = {finding.id for finding in findings if not finding.confirmed}
+            doubted = {f.id for f in findings if not (f.confirmed or f.from_tenant)}
             on_node = self._by_node[node]
             for index, incident in enumerate(on_node):
                 if incident.closed_at is not None:
@@ -119,9 +120,9 @@ class Past:
 
 def is_fault(finding: Finding) -> bool:
     """A suspected fault starts nothing, but it does keep a node from being released."""
-    return finding.code in FAULTS and (
-        has_remedy(finding) or finding.code is not Code.POD_REJECTED_AT_ADMISSION
-    )
+    if finding.code not in FAULTS or finding.from_tenant:
+        return False
+    return has_remedy(finding) or finding.code is not Code.POD_REJECTED_AT_ADMISSION
 
 
 def _settling(incidents: list[PastIncident]) -> _Settling | None:

@@ -7,10 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from exporter.report.device_ids import AMD, INTEL, NVIDIA
-from remediator.model.objects import DaemonSet, Pod, PodSpec
+from remediator.model.objects import Pod, PodSpec
 from remediator.model.policy import NamedPlugin
 from remediator.model.scheduling import has_labels
-from remediator.model.view import View
 
 
 class Role(StrEnum):
@@ -20,6 +19,7 @@ class Role(StrEnum):
     TOOLKIT = "toolkit installer"
     VALIDATOR = "validator"
     ALLOCATOR = "allocator"  # hands out GPUs in the plugin's stead: DRA, KubeVirt, MIG on demand
+    DRA_DRIVER = "DRA driver"  # NVIDIA's, until its containers show whether it serves GPUs
     HELPER = "helper"
 
 
@@ -42,7 +42,8 @@ _NAMES = tuple(
         (r"mps-control-daemon|mig-manager|dcgm|nvidia-node-status-exporter", NVIDIA, Role.HELPER),
         (r"nvidia-(operator|cuda|driver|device-plugin)-validat", NVIDIA, Role.VALIDATOR),
         (r"/gpu-operator-validator[:@]", NVIDIA, Role.VALIDATOR),
-        (r"dra-driver-gpu|nvidia-dra|instaslice-daemonset", NVIDIA, Role.ALLOCATOR),
+        (r"dra-driver-(nvidia-)?gpu|nvidia-dra\b", NVIDIA, Role.DRA_DRIVER),
+        (r"instaslice-daemonset", NVIDIA, Role.ALLOCATOR),
         (r"nvidia-sandbox-device-plugin|kubevirt-gpu-device-plugin", NVIDIA, Role.ALLOCATOR),
         (r"nvidia-(gpu-)?device-plugin|nvidia/k8s-device-plugin", NVIDIA, Role.PLUGIN),
         (r"(hami|vgpu|gpushare|volcano)-device-plugin|k8s-gpushare-plugin", NVIDIA, Role.PLUGIN),
@@ -77,13 +78,22 @@ def _named(name: str) -> Component | None:
     return next((component for pattern, component in _NAMES if pattern.search(name)), None)
 
 
-def component_of(
+def looks_like(
     labels: Mapping[str, str], spec: PodSpec, named: Iterable[NamedPlugin] = ()
 ) -> Component | None:
-    """Which part of a GPU stack a pod or pod template is, or None if it is none."""
+    """Which part of a GPU stack a pod or template is named like. `trust` says whether it is one."""
     for plugin in named:
         if has_labels(labels, plugin.match_labels):
             return Component(plugin.vendor, Role.PLUGIN)
+    found = _by_name(labels, spec)
+    if found and found.role is Role.DRA_DRIVER:
+        # With only its container for compute domains, GPUs still come from the device plugin.
+        serves_gpus = any(container.name == "gpus" for container in spec.containers)
+        return Component(NVIDIA, Role.ALLOCATOR if serves_gpus else Role.HELPER)
+    return found
+
+
+def _by_name(labels: Mapping[str, str], spec: PodSpec) -> Component | None:
     for container in spec.containers:
         if found := _named(container.name):
             return found
@@ -94,23 +104,6 @@ def component_of(
         if found := _named(container.image):
             return found
     return None
-
-
-def plugin_pods(pods: Iterable[Pod], vendor: str, named: Iterable[NamedPlugin] = ()) -> list[Pod]:
-    wanted = Component(vendor, Role.PLUGIN)
-    return [
-        pod
-        for pod in pods
-        if not pod.finished and component_of(pod.metadata.labels, pod.spec, named) == wanted
-    ]
-
-
-def daemon_set_of(view: View, pod: Pod) -> DaemonSet | None:
-    owner = pod.metadata.controller
-    if owner is None or owner.kind != "DaemonSet":
-        return None
-    daemon_set = view.daemon_sets.get(f"{pod.metadata.namespace}/{owner.name}")
-    return daemon_set if daemon_set and daemon_set.metadata.uid == owner.uid else None
 
 
 def run_by_operator(pod: Pod) -> bool:

@@ -104,6 +104,7 @@ class Policy(Section, frozen=True, kw_only=True):
     breaker: Breaker = field(default_factory=Breaker)
     rules: tuple[Rule, ...] = ()
     hand_off: HandOff = field(default_factory=HandOff)
+    trust_unproven_reports: bool = False
     clear_reboot_leftovers: bool = False
     retention_days: Annotated[int, Meta(ge=7, le=36500)] = 400
     bare_pods: BarePods = field(default_factory=BarePods)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 class Rail(StrEnum):
     DATABASE = "database"
     VIEW_INCOMPLETE = "view-incomplete"
+    CHECK_FAILED = "check-failed"
     PAUSED = "paused"
+    UNPROVEN_REPORT = "unproven-report"
     MAINTENANCE = "maintenance"
     NODE_NOT_READY = "node-not-ready"
     NEW_NODE = "new-node"
@@ -19,6 +21,7 @@ class Rail(StrEnum):
     LAST_NODE = "last-node"
     OVERRIDDEN = "overridden"
     CORDON_BUDGET = "cordon-budget"
+    MAKING_ROOM = "making-room"
     COOLDOWN = "cooldown"
     NODE_ATTEMPTS = "node-attempts"
     GPU_NOT_HEALTHY = "gpu-not-healthy"
@@ -49,6 +52,7 @@ PASSING = frozenset(
     {
         Rail.NEW_NODE,
         Rail.MIG_SETTLING,
+        Rail.MAKING_ROOM,
         Rail.COOLDOWN,
         Rail.VERIFYING,
         Rail.RETRY_WAIT,

@@ -67,5 +67,19 @@ def gpu_requests(spec: PodSpec) -> Counter[str]:
     return running | peak
 
 
+def other_devices(spec: PodSpec) -> set[str]:
+    """The resources, such as network cards, that the pod gets from other device plugins."""
+    asked = (each.resources for each in spec.init_containers + spec.containers if each.resources)
+    names = {name for each in asked for name in (each.limits or {}) | (each.requests or {})}
+    # A GPU-sharing scheduler's bookkeeping, such as nvidia.com/gpumem, has no plugin of its own.
+    return {
+        name
+        for name in names
+        if "/" in name
+        and not likely_vendor(name)
+        and not ("gpu" in name and _NOT_A_DEVICE.search(name))
+    }
+
+
 def uses_gpus(pod: Pod) -> bool:
     return "nvidia" in (pod.spec.runtime_class_name or "") or bool(gpu_requests(pod.spec))

@@ -13,6 +13,7 @@ class Action(StrEnum):
     EVICT_POD = "evict-pod"
     HAND_OFF = "hand-off"
     TAKE_BACK = "take-back"
+    NOTE_DRAIN = "note-drain"
 
 
 class Step(Struct, frozen=True, kw_only=True):

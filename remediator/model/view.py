@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
+from remediator.model.drains import evicted_at, may_be_drained_by_hand
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import (
+    AdmissionPolicy,
+    AdmissionPolicyBinding,
     ConfigMap,
     DaemonSet,
     DisruptionBudget,
@@ -16,8 +19,10 @@ from remediator.model.objects import (
     ResourceSlice,
     Workload,
 )
+from remediator.model.trust import is_admins
 
 CONTROL_CONFIG_MAP = "gpu-warden-control"
+OWN_NODE_POLICY = "gpu-warden-own-node"
 
 
 class Kind(StrEnum):
@@ -32,8 +37,15 @@ class Kind(StrEnum):
     JOB = "Job"
     DISRUPTION_BUDGET = "PodDisruptionBudget"
     RESOURCE_SLICE = "ResourceSlice"
+    ADMISSION_POLICY = "ValidatingAdmissionPolicy"
+    ADMISSION_BINDING = "ValidatingAdmissionPolicyBinding"
     EVENT = "Event"
     LOG = "log"
+
+
+ADMISSION_KINDS = (Kind.ADMISSION_POLICY, Kind.ADMISSION_BINDING)
+# An older cluster does not serve these. Where one cannot be read, we go on as if there were none.
+OPTIONAL_KINDS = (Kind.RESOURCE_SLICE, *ADMISSION_KINDS)
 
 
 class Lookup(NamedTuple):
@@ -48,7 +60,16 @@ def daemon_events_key(namespace: str, name: str) -> str:
     return f"{namespace}/{Kind.DAEMON_SET}/{name}"
 
 
-Listed = Node | Pod | GpuNode | DaemonSet | ConfigMap | ResourceSlice
+Listed = (
+    Node
+    | Pod
+    | GpuNode
+    | DaemonSet
+    | ConfigMap
+    | ResourceSlice
+    | AdmissionPolicy
+    | AdmissionPolicyBinding
+)
 
 
 @dataclass(slots=True)
@@ -60,6 +81,8 @@ class View:
     daemon_sets: dict[str, DaemonSet] = field(default_factory=dict)
     config_maps: dict[str, ConfigMap] = field(default_factory=dict)
     slices: dict[str, ResourceSlice] = field(default_factory=dict)
+    admission_policies: dict[str, AdmissionPolicy] = field(default_factory=dict)
+    admission_bindings: dict[str, AdmissionPolicyBinding] = field(default_factory=dict)
     budgets: dict[str, list[DisruptionBudget]] = field(default_factory=dict)  # by namespace
     workloads: dict[Lookup, Workload] = field(default_factory=dict)
     events: dict[str, list[Event]] = field(default_factory=dict)  # by pod or DaemonSet
@@ -69,8 +92,35 @@ class View:
     malformed: dict[tuple[Kind, str], str] = field(default_factory=dict)
     failed_lookups: dict[Lookup, str] = field(default_factory=dict)
     unschedulable: dict[str, Node] = field(default_factory=dict)  # of `nodes`
+    # The key and UID of each that has had a pod which no tenant could have made.
+    admins_daemon_sets: set[tuple[str, str]] = field(default_factory=set, compare=False)
     _pods_by_node: dict[str, dict[str, Pod]] = field(default_factory=dict)
     _slices_by_node: dict[str, dict[str, ResourceSlice]] = field(default_factory=dict)
+    # By node and UID, the evicted pods that have left a cordoned node. One may go between looks.
+    _evicted: dict[str, dict[str, Pod]] = field(default_factory=dict, compare=False)
+
+    def evicted_from(self, node: str) -> Iterable[Pod]:
+        """The pods that have been evicted from a node while it was cordoned, or are being so."""
+        present = self._evicted_among(self.pods_on(node), node)
+        return (self._evicted.get(node, {}) | present).values()
+
+    def _evicted_among(self, pods: Iterable[Pod], node: str) -> dict[str, Pod]:
+        if node not in self.unschedulable or not may_be_drained_by_hand(self.unschedulable[node]):
+            return {}
+        return {pod.metadata.uid: pod for pod in pods if evicted_at(pod)}
+
+    def _remember_eviction(self, pod: Pod) -> None:
+        node = pod.spec.node_name
+        if evicted := self._evicted_among([pod], node):
+            self._evicted = {n: each for n, each in self._evicted.items() if n in self.nodes}
+            self._evicted.setdefault(node, {}).update(evicted)
+
+    def _note_daemon_set(self, pod: Pod) -> None:
+        for owner in pod.metadata.owner_references:
+            if owner.kind == Kind.DAEMON_SET:
+                identity = f"{pod.metadata.namespace}/{owner.name}", owner.uid
+                if identity not in self.admins_daemon_sets and is_admins(pod):
+                    self.admins_daemon_sets.add(identity)
 
     def slices_on(self, node: str) -> list[ResourceSlice]:
         return list(self._slices_by_node.get(node, {}).values())
@@ -87,9 +137,12 @@ class View:
                 self.unschedulable.pop(key, None)
                 if item.spec.unschedulable:
                     self.unschedulable[key] = item
+                else:
+                    self._evicted.pop(key, None)
             case Pod():
                 _unindex(self.pods, self._pods_by_node, key)
                 self.pods[key] = item
+                self._note_daemon_set(item)
                 self._pods_by_node.setdefault(item.spec.node_name, {})[key] = item
             case ResourceSlice():
                 _unindex(self.slices, self._slices_by_node, key)
@@ -101,12 +154,18 @@ class View:
                 self.daemon_sets[key] = item
             case ConfigMap():
                 self.config_maps[key] = item
+            case AdmissionPolicy():
+                self.admission_policies[key] = item
+            case AdmissionPolicyBinding():
+                self.admission_bindings[key] = item
 
     def remove(self, kind: Kind, key: str) -> None:
         self.malformed.pop((kind, key), None)
         if kind is Kind.NODE:
             self.unschedulable.pop(key, None)
         if kind is Kind.POD:
+            if self.unschedulable and key in self.pods:
+                self._remember_eviction(self.pods[key])
             _unindex(self.pods, self._pods_by_node, key)
         elif kind is Kind.RESOURCE_SLICE:
             _unindex(self.slices, self._slices_by_node, key)
@@ -132,6 +191,8 @@ class View:
             Kind.DAEMON_SET: self.daemon_sets,
             Kind.CONFIG_MAP: self.config_maps,
             Kind.RESOURCE_SLICE: self.slices,
+            Kind.ADMISSION_POLICY: self.admission_policies,
+            Kind.ADMISSION_BINDING: self.admission_bindings,
         }
         return stores[kind]
 

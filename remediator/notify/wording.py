@@ -18,6 +18,7 @@ _WORDS: dict[str, tuple[str, str, str]] = {
     Action.EVICT_POD: ("evict", "evicted", "eviction"),
     Action.HAND_OFF: ("hand the node off", "handed the node off", "hand-off"),
     Action.TAKE_BACK: ("take the node back", "took the node back", "take-back"),
+    Action.NOTE_DRAIN: ("note someone's drain", "noted someone's drain", "noted drain"),
 }
 
 

@@ -10,7 +10,8 @@ from remediator.cluster import patches
 from remediator.cluster.writer import EvictPod, Holds, PatchNode, Result, Write, Writer, not_sent
 from remediator.confinement import Confinement
 from remediator.diagnose.checks import NodeDiagnosis
-from remediator.model.handoff import Signal, read_signal
+from remediator.model.cordon import Mark, read_mark
+from remediator.model.handoff import Signal
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import View
 from remediator.remedy.marks import mark_for, signal_for
@@ -141,7 +142,9 @@ def write_for(step: Step, diagnosis: NodeDiagnosis) -> Write:
             message = next(f.summary for f in diagnosis.findings if f.id == step.finding_id)
             patch = patches.give_signal(node, signal_for(case, step), message, case.now)
         case Action.TAKE_BACK:
-            patch = patches.take_signal_back(node, read_signal(node) or Signal())
+            patch = patches.take_signal_back(node, case.hand_off or Signal())
+        case Action.NOTE_DRAIN:
+            patch = patches.note_drain(node, read_mark(node) or Mark())
         case Action.RESTART_PLUGIN | Action.EVICT_POD:
             if not (step.pod and step.pod_uid):
                 raise ValueError("it names no pod")

@@ -11,12 +11,17 @@ from remediator.cluster.listing import Collection, collections, require
 from remediator.cluster.updates import Changed, Fetched, Relisted, Unreadable, Update
 from remediator.cluster.watch import TurnedAway, watch
 from remediator.cluster.writer import Writer
-from remediator.diagnose.checks import NodeDiagnosis, fleet_findings, fleet_lookups, lookups
+from remediator.diagnose.checks import (
+    NodeDiagnosis,
+    fleet_findings,
+    fleet_lookups,
+    logs_to_decide_on,
+    lookups,
+)
 from remediator.listener import Health, Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
-from remediator.model.rail import Rail
-from remediator.model.step import Action, Outcome
+from remediator.model.step import Action, Outcome, Step
 from remediator.model.view import Kind, View
 from remediator.reconcile.agenda import CLUSTER, RECHECK_SECONDS, Agenda
 from remediator.reconcile.brake import Brake
@@ -24,10 +29,13 @@ from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
 from remediator.reconcile.listeners import Listeners
 from remediator.reconcile.rounds import Assessment, Plans, Rounds
-from remediator.remedy.plan import next_step
+from remediator.remedy.plan import next_step, waits_for_room
 
-# Lookups that findings rest on. The others bear only on evictions.
-_EVIDENCE = {Kind.EVENT, Kind.LOG}
+# These need not wait for the owners and budgets of the pods that may have to leave.
+_BEFORE_EVICTIONS = (Action.CORDON, Action.RESTART_PLUGIN, Action.TAKE_BACK)
+_EXPLANATIONS = {Kind.EVENT, Kind.LOG}
+# Tenants can make new suspects without end.
+_FIRST_LOOKUP_SECONDS = 20
 # A standby can win the Lease from an API server that is still starting, and serves no lists yet.
 _FIRST_LIST_PATIENCE_SECONDS = 60
 
@@ -59,7 +67,7 @@ class Loop:
         if writer:
             holds, tell = self._brake.holds, self._inbox.put
             self._dispatcher = Dispatcher(writer, holds, tell, self._confinement)
-        self._awaiting_lookups: set[str] = set()
+        self._awaiting_lookups: dict[str, set[Kind]] = {}
         self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
         # By node and action, why the last try failed, until one works.
         self.failed_writes: dict[tuple[str, Action], tuple[str | None, str]] = {}
@@ -104,6 +112,7 @@ class Loop:
         view.unread = {collection.kind: not_yet for collection in self._collections}
         patient_until = time.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
         complained_of: set[Kind] = set()
+        lookups_until = None
         while not stop.is_set():
             if time.monotonic() >= deadline:
                 raise UserFacingError("timed out before the cluster was read: raise --timeout")
@@ -121,7 +130,9 @@ class Loop:
             fleet = self._fleet = rounds.fleet(view, now)
             cases = rounds.observe(fleet, view.nodes, now)
             lacking = [self._fetcher.lacks(case.node.name, lookups(case)) for case in cases]
-            if not (self._cluster_lacks_lookups() or any(lacking)):
+            lookups_until = lookups_until or time.monotonic() + _FIRST_LOOKUP_SECONDS
+            waits = self._cluster_lacks_lookups() or any(lacking)
+            if not waits or time.monotonic() >= lookups_until:
                 nodes = [rounds.diagnose(case) for case in cases]
                 return rounds.assessment(fleet, nodes, rounds.plan(fleet, nodes, now))
         return None
@@ -131,9 +142,7 @@ class Loop:
         return isinstance(failure, TurnedAway) or (patient and failure.may_pass)
 
     def _cluster_lacks_lookups(self) -> bool:
-        with self._confinement.trying("check it"):
-            return bool(self._fetcher.lacks(CLUSTER, fleet_lookups(self._fleet)))
-        return False
+        return bool(self._fetcher.lacks(CLUSTER, fleet_lookups(self._fleet)))
 
     def _blind_to(self) -> list[Kind]:
         """A dry run can still explain much from Nodes and Pods alone."""
@@ -233,12 +242,14 @@ class Loop:
                 rounds.tidy(self._view, now)
                 rounds.prune(now)
             names = self._due_nodes()
-            self._awaiting_lookups -= names
+            for name in names:
+                self._awaiting_lookups.pop(name, None)
             nodes = []
             for case in rounds.observe(self._fleet, names, now):
-                if lacking := self._fetcher.lacks(case.node.name, lookups(case)):
-                    self._awaiting_lookups.add(case.node.name)
-                if lacking.isdisjoint(_EVIDENCE):
+                name = case.node.name
+                if lacking := self._fetcher.lacks(name, lookups(case)):
+                    self._awaiting_lookups[name] = lacking
+                if not (lacking and self._fetcher.lacks(name, logs_to_decide_on(case))):
                     nodes.append(rounds.diagnose(case))
             if nodes:
                 self._decide(nodes)
@@ -266,17 +277,19 @@ class Loop:
 
     def _waiting_for_budget(self) -> list[str]:
         plans = self._agenda.plans.items()
-        return [node for node, plan in plans if plan[0].blocked_by == Rail.CORDON_BUDGET]
+        return [node for node, plan in plans if waits_for_room(plan)]
 
     def _decide(self, nodes: list[NodeDiagnosis]) -> None:
         rounds, dispatcher, now = self._rounds, self._dispatcher, self._client.now()
         free = {name for node in nodes if not rounds.held_for(name := node.case.node.name)}
+        urgent = set(rounds.urgent)
         plans = rounds.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
-        for name in self._awaiting_lookups.intersection(plans):
-            # A cordon need not wait for the owners of the pods that may follow it.
-            first = next_step(plans.pop(name))
-            if first and first.action is Action.CORDON:
-                plans[name] = [first]
+        if rounds.urgent - urgent:  # one of these may give way
+            self._agenda.routine.update(self._view.unschedulable)
+        for node in nodes:
+            if lacking := self._awaiting_lookups.get(name := node.case.node.name):
+                plan = _certain_part(node, plans.pop(name), lacking)
+                plans |= {} if plan is None else {name: plan}
         by_name = {node.case.node.name: node for node in nodes if node.case.node.name in plans}
         nodes = list(by_name.values())
         for name, node in by_name.items():
@@ -326,3 +339,11 @@ class Loop:
             if isinstance(news, Written):
                 self._conclude(news)
         self._rounds.catch_up()
+
+
+def _certain_part(node: NodeDiagnosis, plan: list[Step], lacking: set[Kind]) -> list[Step] | None:
+    """What of a plan stands whatever the lookups bring. None if the node should wait for them."""
+    if lacking <= _EXPLANATIONS:
+        return plan if plan or any(finding.confirmed for finding in node.proven) else None
+    first = next_step(plan)
+    return [first] if first and first.action in _BEFORE_EVICTIONS else None

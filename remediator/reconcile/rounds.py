@@ -1,6 +1,5 @@
 """One pass from a view to a plan. A live run, a dry run and a snapshot all go through it."""
 
-import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -14,7 +13,7 @@ from remediator.diagnose.census import Census
 from remediator.diagnose.checks import Diagnosis, NodeDiagnosis, diagnose_cluster, diagnose_node
 from remediator.diagnose.fleet import Fleet
 from remediator.model.errors import UserFacingError
-from remediator.model.finding import Finding, Unchecked, worst_first
+from remediator.model.finding import Finding, Unchecked
 from remediator.model.orders import breaker_reset_at, breaker_tripped
 from remediator.model.past import HORIZON, Past
 from remediator.model.policy import Policy
@@ -26,7 +25,7 @@ from remediator.reconcile.unrecorded import Unrecorded
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
 from remediator.remedy.journal import InFlight, Journal
-from remediator.remedy.plan import plan_node
+from remediator.remedy.plan import plan_nodes
 from remediator.store.store import Store
 
 Plans = dict[str, list[Step]]
@@ -58,6 +57,7 @@ class Rounds:
         self.outage = Outage(tolerated=lasting)
         self.confinement = Confinement()
         self.breaker: str | None = None
+        self.urgent: set[str] = set()  # nodes that need a cordon now, and wait for the budget
         self.loaded = False  # the journal and the history; until then the outage lasts
         self.inventories = Inventories(store, self.outage, self.confinement)
         self._store = store
@@ -168,15 +168,10 @@ class Rounds:
     ) -> Plans:
         for node in nodes:
             self._past.update(node.case.node.name, node.findings, now, sure=node.sure)
-        budget = Budget(fleet, under_way)
+        budget = Budget(fleet, under_way, self.urgent)
         if self.breaker or any(node.findings for node in nodes) or breaker_tripped(fleet.view):
             self.breaker = self._breaker_cause(budget, fleet.view, now)
-        guards = Guards(self._journal, budget, self.breaker)
-        return {node.case.node.name: plan_node(node, self._for(node, guards)) for node in nodes}
-
-    def _for(self, node: NodeDiagnosis, guards: Guards) -> Guards:
-        why = self.held_for(node.case.node.name)
-        return dataclasses.replace(guards, store_error=why) if why else guards
+        return plan_nodes(nodes, Guards(self._journal, budget, self.breaker, self.held_for))
 
     def _breaker_cause(self, budget: Budget, view: View, now: datetime) -> str | None:
         """A trip that the ConfigMap has not taken stands all the same, until a person resets it."""
@@ -253,13 +248,7 @@ class Rounds:
 
     def assessment(self, fleet: Fleet, nodes: list[NodeDiagnosis], plans: Plans) -> Assessment:
         steps = [step for plan in plans.values() for step in plan]
-        try:
-            return Assessment(diagnose_cluster(fleet, nodes), steps)
-        except Exception as error:
-            gap = Unchecked("the cluster as a whole", self.confinement.note(error, "check it"))
-        findings = sorted((each for node in nodes for each in node.findings), key=worst_first)
-        gaps = [gap, *(each for node in nodes for each in node.unchecked)]
-        return Assessment(Diagnosis(nodes, findings, gaps), steps)
+        return Assessment(diagnose_cluster(fleet, nodes), steps)
 
     def catch_up(self) -> None:
         """Writes the outcomes that have come in."""

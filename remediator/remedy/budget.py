@@ -9,7 +9,7 @@ from itertools import islice
 from remediator.diagnose.case import is_gpu_node
 from remediator.diagnose.fleet import Fleet
 from remediator.model.cordon import our_cordon
-from remediator.model.handoff import read_signal
+from remediator.model.handoff import our_signal
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Node
 from remediator.model.orders import breaker_reset_at, breaker_tripped
@@ -22,7 +22,12 @@ from remediator.model.text import count, duration, some_of
 class Budget:
     """For one round. Each plan reserves what it needs, on top of the writes under way."""
 
-    def __init__(self, fleet: Fleet, under_way: Iterable[Step] = ()) -> None:
+    def __init__(
+        self, fleet: Fleet, under_way: Iterable[Step] = (), urgent: set[str] | None = None
+    ) -> None:
+        """`urgent` lasts from round to round: the nodes that need a cordon now, and lack room."""
+        self.urgent = set() if urgent is None else urgent
+        self.urgent -= {name for name in self.urgent if name not in fleet.view.nodes}
         self._fleet = fleet
         self._nodes = fleet.view.nodes.values()
         self._reserved: dict[Action, set[str]] = {action: set() for action in Action}
@@ -34,17 +39,33 @@ class Budget:
     def reserve(self, step: Step) -> None:
         self._reserved[step.action].add(step.node)
 
-    def cordon_overrun(self) -> Block | None:
-        limits = self._fleet.policy.limits
-        cordoned = len(self._cordoned | self._reserved[Action.CORDON])
-        limit = self._share(limits.cordoned_share, at_most=min(limits.cordoned_nodes, cordoned + 1))
-        if cordoned < limit:
+    def cordon_overrun(self, *, can_wait: bool) -> Block | None:
+        """A fault that can wait leaves room for every urgent one."""
+        taken = self._cordoned | self._reserved[Action.CORDON]
+        wanted = len(taken | self.urgent if can_wait else taken) + 1
+        limit = self._cordon_limit(at_most=wanted)
+        if wanted <= limit:
             return None
+        if not can_wait and len(taken - self._reserved[Action.UNCORDON]) < limit:
+            return Block(Rail.MAKING_ROOM, "another node's cordon is being lifted")
         return Block(
             Rail.CORDON_BUDGET,
             f"at most {count(limit, 'node')} may be cordoned at once"
-            " (limits.cordonedNodes, limits.cordonedShare)",
+            " (limits.cordonedNodes, limits.cordonedShare)"
+            + (", and this fault can wait" if can_wait else ""),
         )
+
+    def lacks_room(self) -> bool:
+        """For the urgent nodes, after the cordons that are being lifted."""
+        if not self.urgent:
+            return False
+        staying = self._cordoned - self._reserved[Action.UNCORDON]
+        wanted = len(staying | self._reserved[Action.CORDON] | self.urgent)
+        return wanted > self._cordon_limit(at_most=wanted)
+
+    def _cordon_limit(self, *, at_most: int) -> int:
+        limits = self._fleet.policy.limits
+        return self._share(limits.cordoned_share, at_most=min(limits.cordoned_nodes, at_most))
 
     def hand_off_overrun(self) -> Block | None:
         limit = self._fleet.policy.limits.handed_off_nodes
@@ -69,7 +90,8 @@ class Budget:
 
     @cached_property
     def _handed_off(self) -> set[str]:
-        return {node.name for node in self._nodes if read_signal(node)}
+        configured, live = self._fleet.policy.hand_off, self._fleet.view.live
+        return {node.name for node in self._nodes if our_signal(node, configured, live=live)}
 
     def _share(self, share: float, *, at_most: int) -> int:
         """Of the GPU nodes, rounded up. They are counted only as far as the answer needs."""

@@ -1,9 +1,14 @@
 """When a node may be cordoned."""
 
+from functools import partial
+
+from exporter.report.device_ids import NVIDIA
 from remediator.diagnose.case import NodeCase
+from remediator.diagnose.release import can_wait
 from remediator.model.cordon import Mark, read_mark
 from remediator.model.finding import Code, Finding
 from remediator.model.past import HORIZON
+from remediator.model.plugins import Role
 from remediator.model.rail import Block, Rail
 from remediator.model.remedies import CARD_FAULTS
 from remediator.model.step import Action
@@ -13,9 +18,6 @@ from remediator.remedy.budget import Budget
 from remediator.remedy.journal import Journal, taking_effect
 from remediator.remedy.marks import driver_version
 
-_DRIVER_POD = ("app.kubernetes.io/component", "nvidia-driver")
-_OLD_DRIVER_POD = ("app", "nvidia-driver-daemonset")
-
 
 def cordon_block(
     case: NodeCase, reasons: list[Finding], journal: Journal, budget: Budget
@@ -24,9 +26,10 @@ def cordon_block(
         return Block(Rail.OVERRIDDEN, "someone lifted our cordon for this finding")
     if budget.is_last(case.node):
         return Block(Rail.LAST_NODE, "no other node could take its pods")
+    overrun = partial(budget.cordon_overrun, can_wait=can_wait(case, reasons))
     return (
         node_attempts_block(case, journal, Action.CORDON)
-        or budget_block(case, journal, Action.CORDON, budget.reserve, budget.cordon_overrun)
+        or budget_block(case, journal, Action.CORDON, budget.reserve, overrun)
         or _cooling_down(case, reasons[0], journal)
         or retry_block(case, journal, Action.CORDON)
     )
@@ -63,12 +66,9 @@ def _lifted_blindly(case: NodeCase, mark: Mark) -> bool:
         return True
     if mark.driver and driver_version(case) not in (None, mark.driver):
         return True
-    for pod in case.pods:
-        labels, created = pod.metadata.labels.items(), pod.metadata.creation_timestamp
-        is_driver = _DRIVER_POD in labels or _OLD_DRIVER_POD in labels
-        if is_driver and created and mark.since and created > mark.since:
-            return True
-    return False
+    drivers = case.stack.serving(NVIDIA, Role.DRIVER)
+    created = (pod.metadata.creation_timestamp for pod in drivers)
+    return any(moment and mark.since and moment > mark.since for moment in created)
 
 
 def _cooling_down(case: NodeCase, finding: Finding, journal: Journal) -> Block | None:

@@ -1,6 +1,7 @@
 """A plan being written. Every step passes the rails that all steps share on its way in."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from remediator.diagnose.case import NodeCase
@@ -24,7 +25,7 @@ class Guards:
     journal: Journal
     budget: Budget
     breaker: str | None = None  # why it is tripped
-    store_error: str | None = None
+    store_error: Callable[[str], str | None] = lambda _: None  # by node
     evicting: Counter[str] = field(default_factory=Counter)  # pods planned, by workload
 
 
@@ -32,8 +33,8 @@ class Draft:
     def __init__(self, case: NodeCase, guards: Guards) -> None:
         self.steps: list[Step] = []
         self.held_by = halt(case)
-        if guards.store_error:
-            self.held_by = Block(Rail.DATABASE, f"it cannot be recorded: {guards.store_error}")
+        if error := guards.store_error(case.node.name):
+            self.held_by = Block(Rail.DATABASE, f"it cannot be recorded: {error}")
         self._case = case
         self._guards = guards
 
@@ -75,8 +76,11 @@ class Draft:
             return block
         setback = lasting_setback(self._case, self._guards.journal, action, pod)
         step = self._step(action, motive, pod, None, setback.reason if setback else None)
+        # An uncordon frees a place in the budget only if it is next, and likely to work.
+        is_next = not setback and all(each.blocked_by for each in self.steps)
         self.steps.append(step)
-        self._guards.budget.reserve(step)
+        if is_next or action is not Action.UNCORDON:
+            self._guards.budget.reserve(step)
         if step.workload:
             self._guards.evicting[step.workload] += 1
         return None

@@ -1,5 +1,6 @@
 """What the config's rules allow for a finding."""
 
+import shlex
 from typing import NamedTuple
 
 from remediator.diagnose.case import NodeCase
@@ -70,4 +71,6 @@ def policy_block(case: NodeCase, motive: Motive, pod: Pod | None) -> Block | Non
 
 
 def ask(finding_id: str, block: Block) -> Block:
-    return Block(block.rail, f"{block.reason}. To go ahead: remediator approve {finding_id}")
+    return Block(
+        block.rail, f"{block.reason}. To go ahead: remediator approve {shlex.quote(finding_id)}"
+    )

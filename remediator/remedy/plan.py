@@ -6,10 +6,10 @@ The order is the repair: a pod replaced before the plugin restarts gets the dead
 from exporter.report.device_ids import find_gpu
 from remediator.diagnose.checks import NodeDiagnosis
 from remediator.diagnose.health import has_fault
-from remediator.diagnose.release import release_block
+from remediator.diagnose.release import can_wait, may_give_way, release_block
 from remediator.model.cordon import Mark, our_cordon
 from remediator.model.finding import Code, Finding
-from remediator.model.handoff import read_signal
+from remediator.model.orders import release_ordered
 from remediator.model.rail import PASSING, Block, Rail
 from remediator.model.remedies import HANDED_OFF, cordon_reasons, restart_reasons
 from remediator.model.step import Action, Step
@@ -17,10 +17,11 @@ from remediator.model.view import Kind
 from remediator.remedy.attempts import clearing_allowance, retry_block
 from remediator.remedy.cordons import cordon_block
 from remediator.remedy.draft import Draft, Guards
+from remediator.remedy.drains import drain_block, is_drained
 from remediator.remedy.evictions import eviction_block, termination_block
 from remediator.remedy.handoffs import hand_off_block, should_take_back
 from remediator.remedy.permission import Motive, motive_of, policy_block, terms_for
-from remediator.remedy.rails import stand_back
+from remediator.remedy.rails import stand_back, unproven_report
 from remediator.remedy.restarts import awaited_restart, plugin_to_restart, restart_block
 from remediator.remedy.victims import Victim, live_victims, rejected_victims
 
@@ -34,18 +35,49 @@ _CORDON_WAIVED = (
 )
 
 
+def plan_nodes(nodes: list[NodeDiagnosis], guards: Guards) -> dict[str, list[Step]]:
+    """Urgent faults get the budget first, and those that can wait then make room for them."""
+    urgent = guards.budget.urgent
+    urgent -= {node.case.node.name for node in nodes}
+    plans: dict[str, list[Step]] = {node.case.node.name: [] for node in nodes}
+    for node in sorted(nodes, key=lambda each: can_wait(each.case, each.proven)):
+        name = node.case.node.name
+        plans[name] = plan_node(node, guards)
+        if waits_for_room(plans[name]) and not can_wait(node.case, node.proven):
+            urgent.add(name)
+    for node in nodes:
+        if node.case.node.name in urgent:  # so that it shows the room that is being made
+            plans[node.case.node.name] = plan_node(node, guards)
+    return plans
+
+
+def waits_for_room(plan: list[Step]) -> bool:
+    return any(step.blocked_by in (Rail.CORDON_BUDGET, Rail.MAKING_ROOM) for step in plan[:2])
+
+
 def plan_node(diagnosis: NodeDiagnosis, guards: Guards) -> list[Step]:
+    """Never raises: the node then gets no step, and its diagnosis says why."""
+    try:
+        return _steps(diagnosis, guards)
+    except Exception as error:
+        diagnosis.note_failure(error)
+        return []
+
+
+def _steps(diagnosis: NodeDiagnosis, guards: Guards) -> list[Step]:
     case = diagnosis.case
-    if not (diagnosis.findings or case.node.spec.unschedulable or read_signal(case.node)):
+    if not (diagnosis.proven or case.node.spec.unschedulable or case.hand_off):
         return []
     plan = _Plan(diagnosis, guards)
     plan.take_back()
+    plan.note_drain()
     # With no exporter at all, what the API itself proves can still be acted on.
     has_exporter = case.node.name in case.view.gpu_nodes
     if case.report or not (has_exporter or (Kind.GPU_NODE, case.node.name) in case.view.malformed):
-        plan.draft.hold(stand_back(case))
+        plan.draft.hold(unproven_report(case) or stand_back(case))
         plan.cordon()
         plan.restart_plugin()
+        plan.give_way()
         plan.uncordon()
         plan.evict()
         plan.clear_rejected()
@@ -65,7 +97,10 @@ class _Plan:
         case = self._case = diagnosis.case
         self.draft = Draft(case, guards)
         self._guards, self._journal = guards, guards.journal
-        self._findings = diagnosis.findings
+        self._findings = diagnosis.proven
+        for finding in self._findings:
+            if finding.code is Code.CHECK_FAILED:
+                self.draft.hold(Block(Rail.CHECK_FAILED, finding.evidence[0]))
         self._cordon_reasons = cordon_reasons(self._findings)
         self._restart_reasons = restart_reasons(self._findings) if case.report else []
         self._fenced = case.node.spec.unschedulable
@@ -73,10 +108,17 @@ class _Plan:
         self._plugin_will_be_fresh = False
 
     def take_back(self) -> None:
-        signal = read_signal(self._case.node)
+        signal = self._case.hand_off
         if signal and should_take_back(self._case, signal, self._findings):
             block = retry_block(self._case, self._journal, Action.TAKE_BACK)
             self.draft.undo(Action.TAKE_BACK, Motive(signal.finding, signal.finding_id), block)
+
+    def note_drain(self) -> None:
+        """The evicted pods are soon gone, so the Node must remember it."""
+        case, mark = self._case, self._mark
+        if mark and not mark.drained and is_drained(case, mark, self._journal):
+            block = retry_block(case, self._journal, Action.NOTE_DRAIN)
+            self.draft.undo(Action.NOTE_DRAIN, Motive(mark.finding, mark.finding_id or ""), block)
 
     def cordon(self) -> None:
         reasons = [] if self._fenced else self._permitted_first(self._cordon_reasons)
@@ -103,6 +145,17 @@ class _Plan:
                 self.draft.hold(block)
                 self._plugin_will_be_fresh = True
 
+    def give_way(self) -> None:
+        case, mark = self._case, our_cordon(self._case.node)
+        if mark is None or self.draft.held_by or not self._guards.budget.lacks_room():
+            return
+        held = drain_block(case, mark, self._journal)
+        if held or retry_block(case, self._journal, Action.UNCORDON):
+            return
+        if may_give_way(case, mark, self._findings):
+            self.draft.undo(Action.UNCORDON, self._motive(self._cordon_reasons[0]), None)
+            self._mark, self._fenced = None, False
+
     def uncordon(self) -> None:
         case, mark, fresh = self._case, self._mark, self._plugin_will_be_fresh
         if mark is None:
@@ -111,6 +164,10 @@ class _Plan:
             if reason.code is not Code.PLUGIN_STALE_INVENTORY or not fresh:
                 return
         block = release_block(case, mark, self._findings, plugin_will_be_fresh=fresh)
+        if block and block.rail is Rail.VERIFYING:
+            self.draft.hold(block)  # an evicted pod could not come back yet
+        if not (block or release_ordered(case.node)):
+            block = drain_block(case, mark, self._journal)
         block = block or retry_block(case, self._journal, Action.UNCORDON)
         # What holds the release back must show in an incident that is still open.
         waiting = [f for f in self._findings if f.code is Code.NODE_AWAITING_RELEASE]
@@ -159,7 +216,7 @@ class _Plan:
 
     def hand_off(self) -> None:
         case, wanted = self._case, self._case.policy.hand_off
-        if not (wanted.condition or wanted.labels) or self._mark is None or read_signal(case.node):
+        if not (wanted.condition or wanted.labels) or self._mark is None or case.hand_off:
             return
         faults = [finding for finding in self._cordon_reasons if finding.code in HANDED_OFF]
         for finding in self._permitted_first(faults)[:1]:

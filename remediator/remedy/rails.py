@@ -1,5 +1,6 @@
 """The rails that hold back every step on a node."""
 
+import shlex
 from datetime import datetime
 
 from exporter.report.device_ids import is_mig
@@ -8,6 +9,7 @@ from remediator.model.history import ChangeKind
 from remediator.model.maintenance import MIG_CONFIG_STATE, maintenance
 from remediator.model.orders import PAUSED, everything_paused, node_paused
 from remediator.model.rail import Block, Rail
+from remediator.model.report_guard import why_unguarded
 from remediator.model.text import duration, excerpt
 from remediator.model.view import CONTROL_CONFIG_MAP, Kind
 
@@ -23,9 +25,18 @@ def halt(case: NodeCase) -> Block | None:
     if note := everything_paused(view):
         return Block(Rail.PAUSED, f"all repairs are paused ({excerpt(note)}): remediator resume")
     if node_paused(case.node):
-        note, name = excerpt(case.node.metadata.annotations[PAUSED]), case.node.name
+        note, name = excerpt(case.node.metadata.annotations[PAUSED]), shlex.quote(case.node.name)
         return Block(Rail.PAUSED, f"the node is paused ({note}): remediator resume {name}")
     return None
+
+
+def unproven_report(case: NodeCase) -> Block | None:
+    """One node that is broken into could otherwise have us take all the others out."""
+    if case.report is None or case.policy.trust_unproven_reports:
+        return None
+    why = why_unguarded(case.view)
+    reason = f"any node's exporter could have written this report, as {why}"
+    return Block(Rail.UNPROVEN_REPORT, reason) if why else None
 
 
 def stand_back(case: NodeCase) -> Block | None:

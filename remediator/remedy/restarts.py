@@ -8,7 +8,7 @@ from remediator.model.finding import Code, Finding
 from remediator.model.gpunode import published_at
 from remediator.model.objects import Pod
 from remediator.model.orders import EVICT, opts_out
-from remediator.model.plugins import daemon_set_of, plugin_pods
+from remediator.model.owners import daemon_set_of
 from remediator.model.rail import Block, Rail
 from remediator.model.scheduling import why_not_placed
 from remediator.model.step import Action, Attempt, Outcome
@@ -20,19 +20,15 @@ from remediator.remedy.journal import Journal, taking_effect
 
 
 def plugin_to_restart(case: NodeCase, finding: Finding) -> Pod | None:
-    plugins = _plugins(case, _vendor(case, finding))
+    plugins = case.stack.serving(_vendor(case, finding))
     return plugins[0] if len(plugins) == 1 else None
-
-
-def _plugins(case: NodeCase, vendor: str) -> list[Pod]:
-    return plugin_pods(case.pods, vendor, case.policy.plugins)
 
 
 def _vendor(case: NodeCase, finding: Finding) -> str:
     """That of the plugin pod that the finding names; only NVIDIA's ids can go stale."""
     vendors = sorted({gpu.vendor for gpu in case.report.gpus}) if case.report else []
     for vendor in vendors:
-        if any(pod.key in finding.pods for pod in _plugins(case, vendor)):
+        if any(pod.key in finding.pods for pod in case.stack.serving(vendor)):
             return vendor
     return vendors[0] if len(vendors) == 1 else NVIDIA
 
@@ -102,7 +98,7 @@ def _would_not_return(case: NodeCase, finding: Finding, plugin: Pod | None) -> B
     if {device.resource for device in case.devices.dead_offers} == {DRA_DRIVER}:
         reason = "the stale list is the DRA driver's; restart its kubelet plugin by hand"
     elif plugin is None:
-        found = len(_plugins(case, _vendor(case, finding)))
+        found = len(case.stack.serving(_vendor(case, finding)))
         reason = f"the node has {count(found, 'device plugin pod')}; restart the plugin by hand"
     elif opts_out(plugin):
         reason = f'its pod has the annotation {EVICT}: "false"; restart the plugin by hand'

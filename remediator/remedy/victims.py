@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from remediator.diagnose.admission import rejected_for_a_fault
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.health import fault_id, gpu_holdings, stranded
 from remediator.model.cordon import our_cordon
@@ -63,7 +64,8 @@ def rejected_victims(case: NodeCase, findings: list[Finding]) -> list[Victim]:
             for key in finding.pods
             if _is_clearable(case.view.pods[key])
         ]
-    return [Victim(pod, storm) for pod in case.pods if _is_clearable(pod)] if storm else []
+    pods = filter(_is_clearable, rejected_for_a_fault(case)) if storm else ()
+    return [Victim(pod, storm) for pod in pods if storm]
 
 
 def _fenced_storm(case: NodeCase) -> Motive | None:

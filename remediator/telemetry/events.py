@@ -20,6 +20,7 @@ _DONE = {
     Action.EVICT_POD: ("GPUPodEvicted", "Evicted the pod"),
     Action.HAND_OFF: ("GPUNodeHandedOff", "Handed the node to another tool"),
     Action.TAKE_BACK: ("GPUNodeTakenBack", "Withdrew the hand-off"),
+    Action.NOTE_DRAIN: ("GPUNodeDrained", "Noted that someone has drained the node"),
 }
 # Strongest first, by the exporter's word for each.
 _NEEDS = {

@@ -104,7 +104,7 @@ class Metrics(Listener, Collector):
     def attempted(self, attempt: Attempt) -> None:
         step = attempt.step
         self._actions.labels(step.action, attempt.outcome).inc()
-        undoing = step.action in (Action.UNCORDON, Action.TAKE_BACK)
+        undoing = step.action in (Action.UNCORDON, Action.TAKE_BACK, Action.NOTE_DRAIN)
         if attempt.outcome is Outcome.DONE and not undoing:
             self._worked_on.setdefault(step.node, set()).add(step.finding_id)
 

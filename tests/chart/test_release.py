@@ -15,6 +15,7 @@ import pytest
 
 from deploy.render import CHART, DEPLOY
 from remediator.model import cordon, handoff, orders
+from remediator.model.objects import FIELD_MANAGER
 from remediator.notify.settings import slack_settings
 from tests.chart.cluster import CORE, GPU_NODES, Cluster
 from tests.chart.containers import Container
@@ -356,15 +357,19 @@ def test_the_server_accepts_the_plain_manifests(cluster):
     check_on_server(cluster, by_name("\n---\n".join(path.read_text() for path in files)))
 
 
+# Of a kind that is removed only while the config names it.
+SIGNAL = {"node-restriction.kubernetes.io/repair": "gpu"}
+
+
 def leave_our_marks(cluster, node):
-    signal = handoff.Signal(condition="GPUUnhealthy", labels={"repair": "gpu"})
+    signal = handoff.Signal(condition="GPUUnhealthy", labels=SIGNAL)
     annotations = {
         cordon.ANNOTATION: cordon.Mark().encode(),
         handoff.ANNOTATION: msgspec.json.encode(signal).decode(),
         orders.ACCEPTED_GPUS: "1",
     }
     metadata = {"annotations": annotations, "labels": signal.labels}
-    path, manager = f"/api/v1/nodes/{node}", {"fieldManager": cordon.FIELD_MANAGER}
+    path, manager = f"/api/v1/nodes/{node}", {"fieldManager": FIELD_MANAGER}
     cluster.api.patch(path, {"metadata": metadata, "spec": {"unschedulable": True}}, **manager)
     status = {"conditions": [{"type": signal.condition, "status": "True"}]}
     cluster.api.patch(f"{path}/status", {"status": status}, "strategic", **manager)
@@ -382,8 +387,8 @@ def test_the_uninstall_hook_does_nothing_while_we_are_installed(cluster, tmp_pat
     assert "still installed" in done.stderr
 
 
-def test_uninstalling_frees_our_nodes_and_keeps_the_data(cluster, tmp_path):
-    cluster.install(remediator=REPAIRS)
+def test_uninstalling_keeps_the_data_and_a_node_of_unknown_health_out(cluster, tmp_path):
+    cluster.install(remediator=REPAIRS | {"config": {"handOff": {"labels": SIGNAL}}})
     claim = cluster.find("persistentvolumeclaims", "gpu-remediator")
     leave_our_marks(cluster, "gpu-1")
     cluster.plane.kubectl("cordon", "cpu-1")
@@ -398,9 +403,10 @@ def test_uninstalling_frees_our_nodes_and_keeps_the_data(cluster, tmp_path):
     assert done.returncode == 0, done.stderr
 
     node = cluster.node("gpu-1")
-    assert not node["spec"].get("unschedulable")
-    assert "repair" not in node["metadata"]["labels"]
-    assert not [key for key in node["metadata"].get("annotations", ()) if "gpuwarden" in key]
+    assert node["spec"]["unschedulable"]
+    assert "Left gpu-1 cordoned: HEALTH UNKNOWN" in done.stdout
+    assert SIGNAL.keys().isdisjoint(node["metadata"]["labels"])
+    assert handoff.ANNOTATION not in node["metadata"]["annotations"]
     assert [each["type"] for each in node["status"]["conditions"]] == ["Ready"]
     assert cluster.node("cpu-1")["spec"]["unschedulable"]
     kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,serviceaccounts,crds,pvc"
@@ -413,6 +419,6 @@ def test_uninstalling_frees_our_nodes_and_keeps_the_data(cluster, tmp_path):
         "gpu-remediator",
     ]
 
-    cluster.plane.kubectl("uncordon", "cpu-1")
+    cluster.plane.kubectl("uncordon", "cpu-1", "gpu-1")
     cluster.install()
     assert uid(cluster.find("persistentvolumeclaims", "gpu-remediator")) == uid(claim)

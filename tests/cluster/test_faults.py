@@ -150,12 +150,11 @@ def test_a_storm_of_rejected_pods_is_stopped_and_cleared_at_a_bounded_rate(clust
     def configure(rate):
         product.configure(timing={"pluginStartSeconds": 0}, limits={"rejectedPodsPerMinute": rate})
 
-    node = cluster.add_node("gpu-1", gpus=2)
+    node = cluster.add_node("gpu-1", gpus=2, exporter=False)
     node.kubelet.allocate_error = (
         "device plugin GetPreferredAllocation rpc failed with err: rpc error: code = Unknown"
         " desc = unable to get device link information"
     )
-    node.wait_for_report()
     cluster.create(workloads.bare_pod("bare", node.name))
     cluster.create(workloads.deployment("trainer", node.name))
     wait_for(lambda: len(rejected()) > 8, "a storm")

@@ -128,7 +128,7 @@ def test_a_gpu_that_was_removed_on_purpose_is_accepted_with_one_command(cluster,
     assert MISSING in refusal(product.order("release", node.name))
 
 
-def test_uninstalling_leaves_nothing_on_the_nodes_and_lists_the_faulty_ones(cluster, product):
+def test_uninstalling_releases_only_the_nodes_that_are_well(cluster, product):
     def outside():
         return {
             name: (node.object["metadata"]["labels"], node.conditions, node.our_annotations)
@@ -137,14 +137,15 @@ def test_uninstalling_leaves_nothing_on_the_nodes_and_lists_the_faulty_ones(clus
 
     hand_off = {"condition": "GPUNeedsReboot", "labels": {"example.com/reboot": "wanted"}}
     product.configure(handOff=hand_off, limits={"cordonedShare": 1}, breaker={"share": 1})
-    broken, silent, theirs = nodes = [cluster.add_node(f"gpu-{n}", gpus=2) for n in (1, 2, 3)]
+    nodes = [cluster.add_node(f"gpu-{n}", gpus=2) for n in (1, 2, 3, 4)]
+    broken, silent, theirs, mended = nodes
     before = outside()
     remediator = product.start_remediator()
     break_a_gpu(broken)
     remediator.wait_for(lambda: "GPUNeedsReboot" in broken.conditions, "a hand-off")
-    for node in (silent, theirs):
+    for node in nodes[1:]:
         break_a_gpu(node)
-    remediator.wait_for(lambda: silent.cordoned and theirs.cordoned, "two more cordons")
+    remediator.wait_for(lambda: all(node.cordoned for node in nodes), "three more cordons")
     silent.exporter.kill()
     cluster.api.delete(f"/apis/gpuwarden.io/v1alpha1/gpunodes/{silent.name}")
     cluster.control_plane.kubectl("uncordon", theirs.name)
@@ -153,14 +154,22 @@ def test_uninstalling_leaves_nothing_on_the_nodes_and_lists_the_faulty_ones(clus
 
     assert "would cordon faulty nodes again" in refusal(product.order("release", "--all"))
     product.order("pause")
+    mended.kubelet.reboot()
+    mended.wait_for_report()
     lines = product.order("release", "--all").stdout.splitlines()
 
-    assert lines[0].startswith(f"Released gpu-1: STILL FAULTY. {FAULT}: The GPU in slot")
-    assert lines[1:] == [
-        f"Released gpu-2: HEALTH UNKNOWN. It was cordoned for {FAULT}.",
+    assert lines[1].startswith(f"Left gpu-1 cordoned: STILL FAULTY. {FAULT}: The GPU in slot")
+    assert lines[2:5] == [
+        f"Left gpu-2 cordoned: HEALTH UNKNOWN. It was cordoned for {FAULT}.",
         "The cordon on gpu-3 is someone else's, so it stays.",
-        "No cordon, condition, label or annotation of ours is left on any node.",
+        "Released gpu-4: no fault found.",
     ]
+    assert lines[5].startswith("Still cordoned: gpu-1, gpu-2.")
+    assert [node.cordoned for node in nodes] == [True, True, True, False]
+    assert "GPUNeedsReboot" not in broken.conditions
+
+    product.order("release", "--all", "--force")
+
     assert remediator.stop() == 0
-    assert [node.cordoned for node in nodes] == [False, False, True]
+    assert [node.cordoned for node in nodes] == [False, False, True, False]
     assert outside() == before

@@ -14,11 +14,10 @@ import yaml
 
 from exporter.report.schema import API_PATH, Report
 from tests.exporter.running import holder, report
-from tests.lab.control_plane import ControlPlane, service_account_user
+from tests.lab.control_plane import EXPORTER_ACCOUNT, ControlPlane, service_account_user
 from tests.lab.processes import free_port
 from tests.standins.host import make_gpu, make_uuid
 
-ACCOUNT = ("gpu-warden", "gpu-exporter")
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRET = "s3cret-t0ken"
 
@@ -38,7 +37,7 @@ def node(control_plane):
 
 @pytest.fixture
 def kubeconfig(control_plane):
-    return control_plane.kubeconfig_for(*ACCOUNT)
+    return control_plane.kubeconfig_for(*EXPORTER_ACCOUNT)
 
 
 @pytest.fixture
@@ -82,7 +81,7 @@ def test_one_write_for_each_change(
     kubelet.set(allocatable={})
     published(exporter, lambda found: "resources" not in found["status"])
     exporter.until_more(3, "probe_timestamp_seconds")
-    events = control_plane.audit_events(service_account_user(*ACCOUNT))
+    events = control_plane.audit_events(service_account_user(*EXPORTER_ACCOUNT))
     verbs = [event["verb"] for event in events if event["objectRef"].get("name") == node]
     assert verbs == ["get", *["get", "patch"] * 2]
     loaded = [part.path for part in psutil.Process(exporter.process.pid).memory_maps()]
@@ -132,7 +131,7 @@ def test_in_a_pod_the_token_is_read_again(control_plane, host, start, node, publ
     assert 'cannot get resource "nodes"' in the_one_complaint(exporter)
     host.set_gpus([make_gpu(0, make_uuid("since"))])
     exporter.until(lambda: exporter.value("gpu_info", uuid=make_uuid("since")), "the new GPU")
-    (tmp_path / "token").write_text(control_plane.token_for(*ACCOUNT))
+    (tmp_path / "token").write_text(control_plane.token_for(*EXPORTER_ACCOUNT))
     assert published(exporter)["status"]["gpus"][0]["uuid"] == make_uuid("since")
 
 
@@ -144,7 +143,7 @@ def test_the_first_current_context_wins(start, node, kubeconfig, published, tmp_
 
 def test_a_credential_plugin(control_plane, start, node, kubeconfig, published, tmp_path):
     version = "client.authentication.k8s.io/v1"
-    status = {"token": control_plane.token_for(*ACCOUNT)}
+    status = {"token": control_plane.token_for(*EXPORTER_ACCOUNT)}
     reply = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
     user = {"exec": {"apiVersion": version, "command": "echo", "args": [reply]}}
     path = edited(kubeconfig, tmp_path / "config", user=user)
@@ -180,7 +179,7 @@ def test_bad_credentials(start, kubeconfig, tmp_path, change, complaint):
 
 def test_an_unreachable_server(control_plane, start):
     server = f"127.0.0.1:{free_port()}"
-    path = control_plane.kubeconfig_for(*ACCOUNT, server=f"https://{server}")
+    path = control_plane.kubeconfig_for(*EXPORTER_ACCOUNT, server=f"https://{server}")
     line = the_one_complaint(start(f"--kubeconfig={path}"))
     assert line.endswith(f"cannot reach the API server {server}: Connection refused")
 
@@ -204,7 +203,8 @@ def test_it_waits_for_a_missing_crd(start, tmp_path):
     with ControlPlane(tmp_path / "plane") as plane:
         plane.kubectl("apply", f"--filename={DEPLOY / 'rbac.yaml'}")
         create_node(plane, "gpu-1")
-        exporter = start(f"--kubeconfig={plane.kubeconfig_for(*ACCOUNT)}", "--heartbeat=1")
+        kubeconfig = plane.kubeconfig_for("gpu-warden", "gpu-exporter")
+        exporter = start(f"--kubeconfig={kubeconfig}", "--heartbeat=1")
         assert "CRD is missing" in the_one_complaint(exporter)
         plane.install()
         exporter.until(lambda: plane.api.find(f"{API_PATH}/gpu-1"), "the GPUNode")

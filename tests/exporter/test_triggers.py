@@ -9,6 +9,7 @@ import pytest
 from exporter.report.schema import API_PATH, Report
 from tests.exporter.probing import verdicts
 from tests.exporter.running import GPU, holder, run
+from tests.lab.control_plane import EXPORTER_ACCOUNT
 from tests.standins.host import make_gpu, make_uuid
 from tests.standins.host_files import HostSystem
 from tests.standins.kubelet_files import Claim
@@ -21,7 +22,7 @@ class Cluster:
     def __init__(self, plane, start):
         self.api, self._start = plane.api, start
         self.name = f"exporter-{secrets.token_hex(4)}"
-        self.kubeconfig = plane.kubeconfig_for("gpu-warden", "gpu-exporter")
+        self.kubeconfig = plane.kubeconfig_for(*EXPORTER_ACCOUNT)
         self._kubectl = plane.kubectl
         self.slices = []
 

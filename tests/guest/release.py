@@ -5,7 +5,7 @@ import subprocess
 
 from tests.guest.remediator import CONFIG
 from tests.lab import programs
-from tests.lab.control_plane import MANIFESTS, REPOSITORY
+from tests.lab.control_plane import MANIFESTS, REPOSITORY, admission_policy
 from tests.lab.guest import manifests
 from tests.lab.guest.cluster import eventually, is_running
 from tests.lab.guest.machine import PATIENCE_SECONDS
@@ -84,6 +84,8 @@ class Release:
         plane = self._cluster.plane
         files = (f"--filename={REPOSITORY / 'deploy' / name}" for name in MANIFESTS)
         plane.kubectl("delete", "--ignore-not-found", *files)
+        policy = json.dumps({"apiVersion": "v1", "kind": "List", "items": admission_policy()})
+        plane.kubectl("delete", "--ignore-not-found", "--filename=-", input=policy)
         plane.kubectl("delete", "--ignore-not-found", "namespace", NAMESPACE)
 
     def _helm(self, *arguments, input=""):

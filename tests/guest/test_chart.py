@@ -59,6 +59,7 @@ def test_the_charts_pods_repair_a_uuid_change(cluster, remediator, release):
     assert is_cordoned(cluster)
 
     release.uninstall()
-    assert not is_cordoned(cluster)
-    assert "gpuwarden.io/cordon" not in cluster.node()["metadata"]["annotations"]
+    assert is_cordoned(cluster)
+    said = cluster.plane.kubectl("logs", "--namespace=gpu-warden", "job/gpu-warden-release")
+    assert "Left gpu-1 cordoned" in said
     assert_untouched(cluster, neighbour)

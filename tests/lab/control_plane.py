@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import urllib3
+import yaml
 
 from tests.lab import programs
 from tests.lab.api import Api, ApiError
@@ -18,6 +19,9 @@ from tests.lab.waiting import wait_for
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 MANIFESTS = ("rbac.yaml", "rbac-repair.yaml", "crd.yaml")
+# For exporters that are plain processes. They have the shipped rights, but no pod's token, which
+# the admission policy asks of the shipped account.
+EXPORTER_ACCOUNT = ("gpu-warden", "lab-exporter")
 SERVICE_NETWORK = "10.96.0.0/24"
 SERVICE_ADDRESS = "10.96.0.1"
 DEFAULT_ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
@@ -38,6 +42,25 @@ AUDIT_POLICY = {
 
 def service_account_user(namespace, name):
     return f"system:serviceaccount:{namespace}:{name}"
+
+
+def admission_policy():
+    objects = yaml.safe_load_all((REPOSITORY / "deploy/exporter.yaml").read_text())
+    return [each for each in objects if each["kind"].startswith("ValidatingAdmissionPolicy")]
+
+
+def _exporter_account():
+    namespace, name = EXPORTER_ACCOUNT
+    group = "rbac.authorization.k8s.io"
+    account = {"name": name, "namespace": namespace}
+    binding = {
+        "apiVersion": f"{group}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "gpu-warden-exporter"},
+        "subjects": [{"kind": "ServiceAccount", **account}],
+    }
+    return [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}, binding]
 
 
 class ControlPlane:
@@ -78,8 +101,9 @@ class ControlPlane:
         self._running.close()
 
     def install(self):
-        """Apply the shipped RBAC rules and CRD, and wait until GPUNodes are served."""
+        """Apply the shipped RBAC rules, CRD and admission policy, and wait for GPUNodes."""
         self.kubectl("apply", *(f"--filename={REPOSITORY / 'deploy' / m}" for m in MANIFESTS))
+        self.apply(*admission_policy(), *_exporter_account())
         wait_for(
             lambda: self.api.get("/apis/gpuwarden.io/v1alpha1/gpunodes"),
             "the GPUNode CRD",

@@ -11,7 +11,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from remediator import cli
-from tests.lab.control_plane import service_account_user
+from tests.lab.control_plane import EXPORTER_ACCOUNT, service_account_user
 from tests.lab.processes import Daemon, free_port, spawn
 
 BIN = Path(sys.executable).parent
@@ -83,7 +83,7 @@ class Product:
         self.directory = Path(directory)
         self.database = f"sqlite:///{self.directory / 'warden.db'}"
         self.kubeconfig = control_plane.kubeconfig_for(NAMESPACE, "gpu-remediator")
-        self._exporter_kubeconfig = control_plane.kubeconfig_for(NAMESPACE, "gpu-exporter")
+        self._exporter_kubeconfig = control_plane.kubeconfig_for(*EXPORTER_ACCOUNT)
         self._control_plane = control_plane
         self._earlier_requests = len(control_plane.audit_events(REMEDIATOR_USER))
         self.config = self.directory / "lab.yaml"

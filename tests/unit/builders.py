@@ -22,6 +22,7 @@ NODE = "gpu-1"
 GPU = "nvidia.com/gpu"
 PLUGIN = "nvidia-device-plugin-daemonset"
 PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.17.0"
+SOCKETS = {"name": "device-plugin", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}}
 
 
 def ago(seconds):
@@ -232,9 +233,10 @@ def daemon_set(name=PLUGIN, namespace="kube-system", *, labels=None, containers=
     labels = {"name": "nvidia-device-plugin-ds"} if labels is None else labels
     containers = containers or [container("nvidia-device-plugin-ctr", image=PLUGIN_IMAGE)]
     tolerations = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
+    spec = {"containers": containers, "tolerations": tolerations, "volumes": [SOCKETS], **spec}
     template = {
         "metadata": {"labels": labels},
-        "spec": _given(**{"containers": containers, "tolerations": tolerations, **spec}),
+        "spec": _given(**spec),
     }
     body = {"spec": {"selector": {"matchLabels": labels}, "template": template}}
     return _object("apps/v1", "DaemonSet", name, namespace, age=30 * DAY) | body

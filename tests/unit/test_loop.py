@@ -53,7 +53,9 @@ class Rig(Listener):
         self.store, self.clock, self.written, self.heard = store, make.NOW, [], []
         self.after_write = {}
         self._versions = count(2)
-        self.rounds = Rounds(store, Policy(), make.NOW, dry_run=False, lasting=True)
+        self.rounds = Rounds(
+            store, Policy(trust_unproven_reports=True), make.NOW, dry_run=False, lasting=True
+        )
         self.loop = Loop(self, "gpu-warden", self.rounds, self, [self])
 
     def now(self):
@@ -433,8 +435,8 @@ def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, mo
     fleet = rig.loop._fleet
     diagnosis, _ = rig.rounds.rehearse(fleet, rig.rounds.observe(fleet, ["gpu-1"], rig.clock))
     assert rig.written == [("cordon", "gpu-1")]
-    assert [finding.code for finding in diagnosis.findings] == ["gpu-fault"]
-    assert "the cluster as a whole" in [gap.what for gap in diagnosis.unchecked]
+    assert [finding.code for finding in diagnosis.findings] == ["gpu-fault", "check-failed"]
+    assert "pending pods" in [gap.what for gap in diagnosis.unchecked]
 
 
 @pytest.mark.parametrize(

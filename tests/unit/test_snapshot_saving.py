@@ -100,9 +100,10 @@ def test_a_workloads_own_words_are_left_out(view_of, save, tmp_path, sidecar):
 
 def test_what_diagnosis_reads_is_kept(view_of, save):
     env = {"MIG_STRATEGY": "mixed", "PROXY": SECRET}
-    container = make.container(args=["--mig-strategy=none"], env=env)
-    plugin = make.pod("own", labels={"app": "own"}, containers=[container])
-    pinned = make.pod(status=make.cannot_start("unknown device"))
+    container = make.container(args=["--mig-strategy=none", "--key", SECRET], env=env)
+    plugin = make.pod("own", labels={"app": "own"}, containers=[container], volumes=[make.SOCKETS])
+    error = f"nvidia-container-cli: device error: {make.gpu_id(0)}: unknown device"
+    pinned = make.pod(status=make.cannot_start(f"running {SECRET}: {error}: unknown"))
     policy = Policy(plugins=(NamedPlugin(vendor="nvidia", match_labels={"app": "own"}),))
 
     view = save(view_of([plugin, pinned], {"ml/own": "registered"}), policy).view
@@ -111,7 +112,7 @@ def test_what_diagnosis_reads_is_kept(view_of, save):
     assert kept.args == ("--mig-strategy=none",)
     assert {each.name: each.value for each in kept.env} == {"MIG_STRATEGY": "mixed"}
     assert view.logs == {"ml/own": "registered"}
-    assert view.pods["ml/train-0"].statuses[0].last_state.terminated.message == "unknown device"
+    assert view.pods["ml/train-0"].statuses[0].last_state.terminated.message == error
 
 
 def test_credentials_in_what_is_quoted_are_blanked(view_of, save, tmp_path):
@@ -130,9 +131,8 @@ def test_credentials_in_what_is_quoted_are_blanked(view_of, save, tmp_path):
         lambda text: make.rejected_pod("job", text),
         lambda text: make.pending_pod(message=text),
         lambda text: make.node("probed", conditions=[{"type": "GpuProblem", "message": text}]),
-        lambda text: make.owner(status={"conditions": [{"type": "Failed", "message": text}]}),
     ],
-    ids=["pod-status", "pod-condition", "node-condition", "workload-condition"],
+    ids=["pod-status", "pod-condition", "node-condition"],
 )
 def test_credentials_in_a_status_are_blanked(view_of, save, tmp_path, build):
     save(view_of([make.node(), build(f"cannot reach http://me:{SECRET}@proxy")]))

@@ -41,7 +41,7 @@ spec:
   # The first tries may find the Lease not yet run out.
   backoffLimit: 4
   activeDeadlineSeconds: 1800
-  # Its log names the nodes that were released while still faulty.
+  # Its log names the nodes that stay cordoned.
   ttlSecondsAfterFinished: 86400
   template:
     metadata:
@@ -71,8 +71,11 @@ spec:
                 echo "gpu-warden is still installed, so no node was released." >&2
                 exit 1
               fi
-              exec remediator release --all
+              printf %s "$CONFIG" | remediator release --all --config /dev/stdin
           env:
+            # The config's ConfigMap is gone by now, and it names the hand-off's labels.
+            - name: CONFIG
+              value: {{ pick (.Values.remediator.config | default dict) "handOff" "plugins" | toJson | quote }}
             - name: INSTALLED
               valueFrom: {configMapKeyRef: {name: gpu-remediator, key: config.yaml, optional: true}}
             - {name: GPU_WARDEN_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}

@@ -4,16 +4,23 @@ Only the fields of `model.objects` are ever written. Those that hold a person's 
 allow-list here.
 """
 
+import re
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from exporter.report.schema import Reason, Report, Source
 from remediator.cluster.snapshot.kinds import Item
+from remediator.diagnose.absent_plugins import known_refusal
+from remediator.diagnose.admission import known_rejection
+from remediator.diagnose.clues import known_errors
+from remediator.diagnose.start_errors import device_error
 from remediator.model.credentials import without_credentials
 from remediator.model.gangs import GROUP_KEYS
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import (
+    FIELD_MANAGER,
+    REJECTION_REASONS,
     Condition,
     Container,
     ContainerState,
@@ -28,9 +35,10 @@ from remediator.model.objects import (
     PodStatus,
     Workload,
 )
-from remediator.model.plugins import Role, component_of
+from remediator.model.plugins import looks_like
 from remediator.model.policy import Policy
-from remediator.model.view import View
+from remediator.model.trust import Facts
+from remediator.model.view import Kind, View
 
 _Worded = TypeVar("_Worded", Condition, Reason, Source)
 
@@ -52,11 +60,7 @@ _ANNOTATIONS_WITHOUT_VALUE = frozenset(
         "weave.works/kured-reboot-in-progress",
     )
 )
-# After any other ending, the message is the container's own words or the end of its log.
-_NEVER_STARTED = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown")
-# These quote the command of a probe or hook, or its output.
-_QUOTING_EVENTS = ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook")
-_QUOTING_WAITS = ("PostStartHookError",)
+_DIAGNOSED_FLAG = re.compile(r"--mig-strategy[= ][\w-]+|--config-file(?=[= ])")
 
 
 class Redactor:
@@ -66,55 +70,61 @@ class Redactor:
 
     def may_quote(self, pod_key: str) -> bool:
         """Whether the pod is part of the GPU stack, so that what it prints may be saved."""
-        pod = self._view.pods.get(pod_key)
-        role = pod and self._role(pod.metadata.labels, pod.spec)
-        if pod and role is Role.HELPER:  # a workload may have one as a sidecar
-            return (
-                pod.metadata.controller is not None and pod.metadata.controller.kind == "DaemonSet"
-            )
-        return role is not None
+        return self._is_of_the_stack(self._view.pods.get(pod_key))
 
     def redacted(self, item: Item) -> Item:
         """A copy."""
         item = replace(item, metadata=_metadata(item.metadata))
-        if isinstance(item, Node | Pod | Workload):
+        if isinstance(item, Node | Pod):
             conditions = tuple(map(_blanked, item.status.conditions))
             item = replace(item, status=replace(item.status, conditions=conditions))
         if isinstance(item, Node):
             item.metadata.managed_fields = tuple(filter(_is_read, item.metadata.managed_fields))
         elif isinstance(item, Pod):
-            item.spec = self._spec(item.metadata.labels, item.spec)
-            item.status = _pod_status(item.status, quote=self.may_quote(item.key))
+            quote = self._is_of_the_stack(item)
+            item.spec = _spec(item.spec, keep_settings=quote)
+            item.status = _pod_status(item.status, quote=quote)
         elif isinstance(item, DaemonSet):
             template = item.spec.template
-            spec = self._spec(template.metadata.labels, template.spec)
+            spec = _spec(template.spec, keep_settings=self._is_of_the_stack(item))
             item.spec = replace(item.spec, template=replace(template, spec=spec))
+        elif isinstance(item, Workload):
+            conditions = tuple(replace(each, message=None) for each in item.status.conditions)
+            item.status = replace(item.status, conditions=conditions)
         elif isinstance(item, GpuNode):
             item.status = _report(item.status)
         elif isinstance(item, Event):
-            about = item.involved_object
-            private = item.reason in _QUOTING_EVENTS or item.source_is_ours
-            withheld = private and not self.may_quote(f"{about.namespace}/{about.name}")
-            item.message = _message(item.message, keep=not withheld)
+            item.message = self._event_message(item)
         return item
 
-    def _role(self, labels: dict[str, str], spec: PodSpec) -> Role | None:
-        component = component_of(labels, spec, self._policy.plugins)
-        return component.role if component else None
+    def _is_of_the_stack(self, item: Pod | DaemonSet | None) -> bool:
+        if item is None or not Facts(self._view, with_tenants=False).include(item):
+            return False
+        source = item.spec.template if isinstance(item, DaemonSet) else item
+        return looks_like(source.metadata.labels, source.spec, self._policy.plugins) is not None
 
-    def _spec(self, labels: dict[str, str], spec: PodSpec) -> PodSpec:
+    def _event_message(self, event: Event) -> str:
+        about = event.involved_object
+        subjects = self._view.daemon_sets if about.kind == Kind.DAEMON_SET else self._view.pods
+        quote = self._is_of_the_stack(subjects.get(f"{about.namespace}/{about.name}"))
+        if not quote and event.reason.startswith(REJECTION_REASONS):
+            return known_rejection(event.message)
+        if not quote and about.kind == Kind.DAEMON_SET:
+            return known_refusal(event.message)
+        return _message(event.message, quote=quote)
+
+
+def _spec(spec: PodSpec, *, keep_settings: bool) -> PodSpec:
+    def cut(container: Container) -> Container:
+        if not keep_settings:
+            return replace(container, command=None, args=None, env=None)
         # Decoding has already dropped the environment variables that diagnosis does not read.
-        if self._role(labels, spec) in (Role.PLUGIN, Role.DISCOVERY):
-            return spec
-        return replace(
-            spec,
-            containers=tuple(map(_without_settings, spec.containers)),
-            init_containers=tuple(map(_without_settings, spec.init_containers)),
-        )
+        line = " ".join((container.command or ()) + (container.args or ()))
+        flags = [f"{f}=set" if f == "--config-file" else f for f in _DIAGNOSED_FLAG.findall(line)]
+        return replace(container, command=None, args=tuple(flags) or None)
 
-
-def _without_settings(container: Container) -> Container:
-    return replace(container, command=None, args=None, env=None)
+    containers, inits = (tuple(map(cut, each)) for each in (spec.containers, spec.init_containers))
+    return replace(spec, containers=containers, init_containers=inits)
 
 
 def _metadata(metadata: Metadata) -> Metadata:
@@ -128,13 +138,18 @@ def _metadata(metadata: Metadata) -> Metadata:
 
 
 def _is_read(entry: ManagedFields) -> bool:
-    """Who set a cordon, and when the labels were last written."""
+    """What we have set, who set a cordon, and when the labels were last written."""
     spec = entry.fields.spec
-    return entry.fields.status is None or (spec is not None and spec.unschedulable is not None)
+    cordons = spec is not None and spec.unschedulable is not None
+    return entry.manager == FIELD_MANAGER or entry.fields.status is None or cordons
 
 
-def _message(text: str, *, keep: bool) -> str:
-    return without_credentials(text) if keep and text else ""
+def _message(text: str, *, quote: bool) -> str:
+    """Of a tenant's text, only the known errors in it."""
+    if quote or not text:
+        return without_credentials(text)
+    error = device_error(text)
+    return "\n".join(dict.fromkeys([*known_errors(text), *([error[0]] if error else [])]))
 
 
 def _blanked(part: _Worded) -> _Worded:
@@ -153,7 +168,7 @@ def _pod_status(status: PodStatus, *, quote: bool) -> PodStatus:
 
     return replace(
         status,
-        message=_message(status.message, keep=True),
+        message=without_credentials(status.message) if quote or status.reason else "",
         container_statuses=tuple(map(clean, status.container_statuses)),
         init_container_statuses=tuple(map(clean, status.init_container_statuses)),
     )
@@ -161,9 +176,9 @@ def _pod_status(status: PodStatus, *, quote: bool) -> PodStatus:
 
 def _state(state: ContainerState, *, quote: bool) -> ContainerState:
     if ended := state.terminated:
-        message = _message(ended.message, keep=quote or ended.reason in _NEVER_STARTED)
+        message = _message(ended.message, quote=quote)
         state = replace(state, terminated=replace(ended, message=message))
     if waiting := state.waiting:
-        message = _message(waiting.message, keep=quote or waiting.reason not in _QUOTING_WAITS)
+        message = _message(waiting.message, quote=quote)
         state = replace(state, waiting=replace(waiting, message=message))
     return state

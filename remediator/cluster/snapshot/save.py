@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-import msgspec
-
 from remediator.cluster.snapshot import record
 from remediator.cluster.snapshot.files import LOG_NAME
 from remediator.cluster.snapshot.kinds import FORMS, Item
 from remediator.cluster.snapshot.load import Snapshot
 from remediator.cluster.snapshot.record import Gap, Record
 from remediator.cluster.snapshot.redaction import Redactor
+from remediator.model import report_guard
 from remediator.model.credentials import without_credentials
 from remediator.model.errors import UserFacingError
+from remediator.model.json_text import json_text
 from remediator.model.objects import Workload
 from remediator.model.policy import Policy
-from remediator.model.view import Kind, Lookup, View
+from remediator.model.view import ADMISSION_KINDS, Kind, Lookup, View
 
 _CLUSTER_SCOPED = (Kind.NODE, Kind.GPU_NODE, Kind.RESOURCE_SLICE)
 _WORKLOADS = [kind for kind, form in FORMS.items() if form.type is Workload]
@@ -65,7 +65,11 @@ def _remove(paths: Iterable[Path]) -> None:
 def _files(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[list[str], bytes]]:
     view, now, cluster = snapshot
     redactor = Redactor(view, policy)
-    failed = dict(view.failed_lookups)
+    failed = {
+        key: why for key, why in view.failed_lookups.items() if key.kind not in ADMISSION_KINDS
+    }
+    if unguarded := report_guard.why_unguarded(view):
+        failed[report_guard.SAVED_AS] = unguarded
     for key, text in view.logs.items():
         if redactor.may_quote(key):
             yield [*key.split("/", 1), LOG_NAME], without_credentials(text).encode()
@@ -124,4 +128,4 @@ def _gaps(reasons: Iterable[tuple[tuple[Kind, str], str]]) -> tuple[Gap, ...]:
 
 
 def _json(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+    return f"{json_text(value, indent=2)}\n".encode()

@@ -6,6 +6,7 @@ import pytest
 
 from exporter.report.schema import API_PATH
 from tests.exporter.host.looking import facts
+from tests.lab.control_plane import EXPORTER_ACCOUNT
 from tests.standins.host import make_gpu
 from tests.standins.host_files import cdi_spec, containerd_config
 
@@ -45,7 +46,7 @@ def test_every_fact_is_stored_and_the_node_gives_the_runtimes_version(system, st
     name, api = f"host-{secrets.token_hex(4)}", control_plane.api
     status = {"nodeInfo": {"containerRuntimeVersion": "containerd://2.1.4"}}
     api.create("/api/v1/nodes", {"metadata": {"name": name}, "status": status})
-    kubeconfig = control_plane.kubeconfig_for("gpu-warden", "gpu-exporter")
+    kubeconfig = control_plane.kubeconfig_for(*EXPORTER_ACCOUNT)
 
     def stored():
         found = api.find(f"{API_PATH}/{name}")

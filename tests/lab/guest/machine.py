@@ -10,7 +10,7 @@ import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.lab.control_plane import SERVICE_ADDRESS, SERVICE_NETWORK
+from tests.lab.control_plane import EXPORTER_ACCOUNT, SERVICE_ADDRESS, SERVICE_NETWORK
 from tests.lab.guest import image
 from tests.lab.processes import Daemon, free_port
 from tests.lab.programs import Unavailable
@@ -105,7 +105,7 @@ class Guest:
 
     def start_exporter(self):
         """As a plain process, with the rights of the shipped ServiceAccount."""
-        account = ("gpu-warden", "gpu-exporter", f"https://{SERVICE_ADDRESS}")
+        account = (*EXPORTER_ACCOUNT, f"https://{SERVICE_ADDRESS}")
         shutil.copy(self._plane.kubeconfig_for(*account), self.share / "exporter.kubeconfig")
         self.run("service gpu-exporter restart")
 

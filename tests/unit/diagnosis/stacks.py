@@ -58,6 +58,7 @@ def hami_plugin():
 def operand(name, **spec):
     """One of the GPU Operator's DaemonSets."""
     labels = {"app": name, "app.kubernetes.io/managed-by": "gpu-operator"}
+    spec = {"volumes": [{"name": "run-nvidia", "hostPath": {"path": "/run/nvidia"}}], **spec}
     return daemon_set(name, "gpu-operator", labels=labels, containers=[container()], **spec)
 
 

@@ -115,7 +115,7 @@ def test_rejections_tell_of_a_lost_gpu_until_the_node_restarts():
         ("GPUsConfigured", "True", "Default", []),
     ],
 )
-def test_other_agents_conditions_count_only_without_a_report(kind, status, reason, codes):
+def test_other_agents_xids_count_only_without_a_report(kind, status, reason, codes):
     machine = node(conditions=[{"type": kind, "status": status, "reason": reason}])
     result = run(machine)
     assert (result.codes, result.steps) == (codes, [])

@@ -141,14 +141,14 @@ def test_the_volume_mounts_strategy_passes_a_path_as_the_id(exporter):
     error = f"{HOOK}device error: unknown device id: /var/run/nvidia-container-devices"
     stuck = replica(status=cannot_start(error))
     result = run(node(), stuck, report={"allocations": holding(stuck)} if exporter else None)
-    assert "as-volume-mounts" in explained(result, "pod-device-unresolvable", "confirmed")["fix"]
+    assert "as-volume-mounts" in explained(result, "pod-device-unresolvable", "suspected")["fix"]
 
 
 def test_the_management_cdi_spec_lacks_a_gpu_that_is_there():
     stuck = replica(status=waiting("RunContainerError"), runtimeClassName="nvidia-cdi")
     error = event(stuck, "Failed", f"Error: {CDI}management.nvidia.com/gpu={gpu_id(0)}")
     result = run(node(), stuck, error, report={"allocations": holding(stuck)})
-    finding = explained(result, "pod-device-unresolvable", "confirmed")
+    finding = explained(result, "pod-device-unresolvable", "suspected")
     assert "Remove the pod's runtimeClassName" in finding["fix"]
 
 
@@ -174,12 +174,17 @@ def test_a_new_mig_instance_is_not_yet_in_the_cdi_spec():
         "gpus": [gpu(migEnabled=True, partitions=[{"id": mig_id(0)}])],
         "offered": [f"{gpu_id(0)}-{share}" for share in range(2)],
         "allocations": [allocation(stuck, f"{gpu_id(0)}-0")],
+        "host": {"cdiDevices": [{"kind": "k8s.device-plugin.nvidia.com/gpu", "devices": ["all"]}]},
     }
     machine = node(annotations={"hami.io/node-nvidia-register": "..."})
 
     result = run(machine, stuck, plugins=hami_plugin(), report=report)
 
     assert (result.codes, result.steps) == (["pod-device-unresolvable"], [RESTART])
+
+    report["host"]["cdiDevices"][0]["devices"].append(mig_id(0))
+    result = run(machine, stuck, plugins=hami_plugin(), report=report)
+    explained(result, "pod-device-unresolvable", "suspected")
 
 
 def test_a_report_older_than_the_error_does_not_show_that_the_instance_is_there():
@@ -260,9 +265,9 @@ def test_a_reboot_leaves_an_out_of_gpu_pod_beside_its_replacement():
 
 def test_the_kubelets_record_of_allocations_is_stale():
     result = run(node(), *storm(none_free()), report={})
-    assert "restart the kubelet" in result.one("pod-rejected-at-admission")["fix"]
-    assert result.steps[0] == CORDON
-    assert RESTART not in result.steps
+    fix = explained(result, "pod-rejected-at-admission")["fix"]
+    assert "restart the kubelet" in fix
+    assert f"kubectl cordon {NODE}" in fix
 
 
 def test_mig_instances_made_on_demand_come_and_go():
@@ -411,9 +416,9 @@ def test_the_plugin_stays_ready_with_a_mismatched_driver():
     [
         ({"nvswitches": 6, "fabricManagerRunning": False}, "fabric-manager-down", [ASKED_CORDON]),
         ({}, "fabric-manager-down", []),
-        ({"nvswitches": 0}, "plugin-crash-looping", []),
+        ({"nvswitches": 0}, "fabric-manager-down", []),
     ],
-    ids=["nvswitch", "not-known", "no-nvswitch"],
+    ids=["nvswitch", "not-known", "switches-behind-a-bridge"],
 )
 def test_cuda_cannot_start_without_the_fabric_manager(driver, code, steps):
     validator = in_init(daemon_pod(operand("nvidia-cuda-validator")), "cuda-validation", crashing())

@@ -10,6 +10,7 @@ from tests.unit.builders import (
     HOUR,
     MINUTE,
     PLUGIN_IMAGE,
+    SOCKETS,
     Snapshot,
     ago,
     cannot_start,
@@ -67,7 +68,7 @@ def test_intels_resource_manager_needs_a_certificate_that_k3s_lacks(report):
 
     result = run(node(gpus=None, **K3S), failed, plugins=plugins, status=STUCK, report=report)
 
-    finding = explained(result, "plugin-mount-failed", "confirmed")
+    finding = explained(result, "plugin-mount-failed", "suspected")
     assert path in finding["summary"]
     assert all(word in finding["fix"] for word in ("resourceManager: false", "sharedDevNum", "k3s"))
     assert_quiet(run(node(gpus=10, resource=I915, **K3S), failed, plugins=plugins))
@@ -352,7 +353,7 @@ def test_a_snapshot_with_one_timestamp_does_not_make_everything_new():
     plugin = {
         "kind": "Pod",
         "metadata": {"name": "p", "namespace": "n", "labels": {"name": "nvidia-device-plugin-ds"}},
-        "spec": {"nodeName": "gpu-1"},
+        "spec": {"nodeName": "gpu-1", "volumes": [SOCKETS]},
         "status": {"phase": "Running"},
     }
     finding = explained(dry_run([machine, plugin]), "plugin-not-registered", "suspected")

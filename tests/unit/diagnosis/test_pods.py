@@ -101,7 +101,10 @@ def test_under_an_autoscaler_the_pool_may_be_at_zero(sign):
         "event": event(waits, "TriggeredScaleUp", "pod triggered scale-up", type="Normal"),
         "label": node("cpu-2", None, labels={"karpenter.sh/nodepool": "default"}),
     }[sign]
-    explained(dry_run([node(gpus=None), waits, scaler]), "pod-cannot-fit", "suspected")
+    finding = explained(dry_run([node(gpus=None), waits, scaler]), "pod-cannot-fit")
+    assert "an autoscaler may add a node" in told(finding)
+    # Any tenant can write an Event.
+    assert finding["confidence"] == ("confirmed" if sign == "event" else "suspected")
 
 
 def test_a_taint_keeps_the_pod_off():
@@ -118,7 +121,7 @@ def test_a_gated_pod_is_not_judged():
 def test_twelve_thousand_rejected_pods_are_one_finding():
     result = diagnose(cluster(node(), *storm(NONE_FREE, 12_000)).objects)
     (finding,) = result.findings
-    assert (finding["code"], finding["severity"]) == ("pod-rejected-at-admission", "critical")
+    assert finding["summary"].startswith("The node rejects every GPU pod")
     assert (finding["pod_count"], len(finding["pods"])) == (12_000, 20)
 
 
@@ -170,7 +173,8 @@ def test_the_topology_manager_rejects_gpu_pods():
 def test_a_rejection_that_only_an_event_spells_out():
     job = rejected_pod("job", "")
     result = run(node(), job, event(job, "UnexpectedAdmissionError", NONE_FREE))
-    assert "too few free" in explained(result, "pod-rejected-at-admission")["summary"]
+    (spelt_out,) = (each for each in result.findings if "too few free" in each["summary"])
+    assert (spelt_out["confidence"], result.plan) == ("suspected", [])
 
 
 def test_on_a_full_node_the_kubelet_is_right():
@@ -179,7 +183,9 @@ def test_on_a_full_node_the_kubelet_is_right():
 
 
 def test_a_node_that_rejects_every_pod_is_cordoned():
-    assert run(node(), *storm(NONE_FREE), report={}).steps[0] == CORDON
+    unknown = rejection(f"rpc error: invalid request for '{GPU}': unknown device: {gpu_id('old')}")
+    assert run(node(), *storm(unknown)).steps[0] == CORDON
+    assert run(node(), *storm(unknown), report={}).plan == []
 
 
 @pytest.mark.parametrize(

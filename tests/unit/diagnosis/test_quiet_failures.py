@@ -141,7 +141,7 @@ def test_pods_wait_for_gpus_that_are_kept_for_virtual_machines():
 
 def test_the_operators_validator_is_known_by_its_image_alone():
     image = "mirror.example/nvidia/gpu-operator-validator:v24.9.0"
-    result = crash("no such luck\n", containers=[container(image=image)])
+    result = crash("no such luck\n", containers=[container(image=image)], namespace="kube-system")
     assert "validator keeps failing" in explained(result, "plugin-crash-looping")["summary"]
 
 

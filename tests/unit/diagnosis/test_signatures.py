@@ -87,7 +87,13 @@ def check(snapshot, name, code, text, applies):
     possible = (each for each in SIGNATURES if applies in each.applies)
     assert next(each.name for each in possible if each.pattern.search(text)) == name
     assert result.roots == [code]
-    assert text[-25:] in told(result.one(code))
+    finding = result.one(code)
+    if applies is Applies.STACK:
+        assert text[-25:] in told(finding)
+    else:  # no more than the known error, which is still known as that
+        quoted = finding["evidence"][-1].partition(" says: ")[2]
+        assert all(part in text for part in quoted.split("…"))
+        assert next(each for each in SIGNATURES if each.name == name).pattern.fullmatch(quoted)
 
 
 @pytest.mark.parametrize(("name", "code", "text"), IN_THE_PLUGIN, ids=[c[0] for c in IN_THE_PLUGIN])

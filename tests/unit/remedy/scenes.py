@@ -13,7 +13,6 @@ from remediator.cluster.snapshot import load_snapshot
 from remediator.diagnose.case import cases_without_history
 from remediator.diagnose.checks import diagnose_node
 from remediator.diagnose.fleet import Fleet
-from remediator.diagnose.reports import can_tell
 from remediator.model.past import Past
 from remediator.model.policy import Policy
 from remediator.model.step import Action, Attempt, Outcome, Step
@@ -21,7 +20,7 @@ from remediator.remedy.attention import attention
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
 from remediator.remedy.journal import Journal
-from remediator.remedy.plan import plan_node
+from remediator.remedy.plan import plan_nodes
 from tests.unit import builders as make
 from tests.unit.builders import MINUTE, NODE, NOW, gpu, gpu_id
 
@@ -79,10 +78,10 @@ def stale(**options):
     return cluster(SWAPPED, offered=[gpu_id(0), gpu_id(1)], **options)
 
 
-def failing_node(name, node=None):
+def failing_node(name, node=None, fault=FAILED):
     """One more node, whose idle first GPU has failed."""
     node = node or make.node(name)
-    gpus = [gpu(0, uuid=gpu_id(f"{name}/0"), **FAILED), gpu(1, uuid=gpu_id(f"{name}/1"))]
+    gpus = [gpu(0, uuid=gpu_id(f"{name}/0"), **fault), gpu(1, uuid=gpu_id(f"{name}/1"))]
     return [node, make.daemon_pod(node=name), make.gpu_node(node, gpus)]
 
 
@@ -126,11 +125,12 @@ def job(failed=0, pod=None, **spec):
 
 
 def storm(pods=5, *, node=None, age=MINUTE, **options):
-    """An idle node whose kubelet rejects every GPU pod."""
+    """An idle node whose plugin fails every allocation, and whose exporter cannot tell why."""
     message = (
-        "Allocate failed due to requested number of devices unavailable for nvidia.com/gpu."
-        " Requested: 1, Available: 0, which is unexpected"
+        "Pod was rejected: Allocate failed due to device plugin GetPreferredAllocation rpc failed"
+        " with err: rpc error: code = Unknown desc = nvml: GPU is lost, which is unexpected"
     )
+    options = {"sources": {"nvml": "unknown:Timeout"}, **options}
     owner = make.owner("ReplicaSet", "web")
     rejected = [make.rejected_pod(f"web-{n}", message, owner=owner, age=age) for n in range(pods)]
     more = [owner, *rejected, *options.pop("more", ())]
@@ -188,9 +188,9 @@ class Decision(make.Result):
             fleet = Fleet(view, policy, now, past)
             nodes = [diagnose_node(case) for case in cases_without_history(fleet)]
             for node in nodes:
-                past.update(node.case.node.name, node.findings, now, sure=can_tell(node.case))
-        guards = Guards(Journal(attempts), Budget(fleet), None, store_error)
-        plans = [plan_node(node, guards) for node in nodes]
+                past.update(node.case.node.name, node.findings, now, sure=node.sure)
+        guards = Guards(Journal(attempts), Budget(fleet), None, lambda _: store_error)
+        plans = list(plan_nodes(nodes, guards).values())
         self.attention = {
             finding.code: attention(finding, plan, dry_run=False)
             for node, plan in zip(nodes, plans, strict=True)

@@ -24,7 +24,10 @@ CONFIG = {"handOff": {"condition": "GPUFault", "labels": {"example.com/reboot": 
 
 def handed_off(**options):
     signal = {"finding": "gpu-fault", "bootID": BOOT, "condition": "GPUFault"}
-    return marked(annotations={"gpuwarden.io/hand-off": json.dumps(signal)}, **options)
+    node = marked(annotations={"gpuwarden.io/hand-off": json.dumps(signal)}, **options)
+    written = {"f:metadata": {"f:annotations": {"f:gpuwarden.io/hand-off": {}}}}
+    node["metadata"]["managedFields"].append({"manager": "gpu-warden", "fieldsV1": written})
+    return node
 
 
 @pytest.mark.parametrize("first", [FAILED, LOST])

@@ -17,7 +17,7 @@ def test_the_invariants_hold():
     for seed in range(QUICK_SHARE):
         steps += live_through(seed).judge.steps
 
-    assert set(steps) == set(Action)
+    assert set(steps) == set(Action) - {Action.NOTE_DRAIN}  # nobody drains a node here
     assert steps.total() > 2 * QUICK_SHARE
 
 

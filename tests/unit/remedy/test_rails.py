@@ -1,6 +1,7 @@
 """Every rail holds a step back, and lets the same step go in a twin that differs in one thing."""
 
 from datetime import timedelta
+from unittest import mock
 
 import msgspec
 import pytest
@@ -15,6 +16,7 @@ from tests.unit import builders as make
 from tests.unit.builders import DAY, HOUR, MINUTE, NOW, dry_run, gpu, gpu_id, mig_id
 from tests.unit.remedy.scenes import (
     FAILED,
+    REMAP_PENDING,
     STALE,
     SWAPPED,
     Decision,
@@ -58,9 +60,32 @@ def view_incomplete(on):
     return dry_run(cluster(FAILED, more=[control(note=["unreadable"] if on else "readable")]))
 
 
+@rail("check-failed", "cordon")
+def check_failed(on):
+    with mock.patch(
+        "remediator.diagnose.mig._in_mig_mode", side_effect=KeyError if on else None
+    ) as check:
+        check.return_value = []
+        return dry_run(cluster(FAILED))
+
+
+@rail("making-room", "cordon")
+def making_room(on):
+    can_wait = failing_node("gpu-0", marked(name="gpu-0"), fault=REMAP_PENDING)
+    return dry_run(cluster(FAILED, more=can_wait if on else ()))
+
+
 @rail("paused", "cordon")
 def paused(on):
     return dry_run(cluster(FAILED, more=[control(paused=str(on))]))
+
+
+@rail("unproven-report", "cordon")
+def unproven_report(on):
+    gap = {"kind": "ValidatingAdmissionPolicy", "name": "gpu-warden-own-node", "reason": "none"}
+    capture = {"apiVersion": "snapshot.gpuwarden.io/v1", "kind": "Capture"}
+    capture |= {"capturedAt": make.ago(0), "failedLookups": [gap]}
+    return dry_run([*cluster(FAILED), capture], config={"trustUnprovenReports": not on})
 
 
 @rail("maintenance", "cordon")
@@ -292,7 +317,7 @@ def test_a_nodes_wrong_clock_neither_skips_nor_stretches_mig_settling(behind, ag
         for item in earlier(ago, objects):
             if item["kind"] in LISTED_TYPES:
                 view.put(msgspec.convert(item, LISTED_TYPES[item["kind"]]))
-        rounds = Rounds(store, Policy(), now, dry_run=True)
+        rounds = Rounds(store, Policy(trust_unproven_reports=True), now, dry_run=True)
         fleet = rounds.fleet(view, now)
         return rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now)).plan
 

@@ -178,7 +178,11 @@ def test_an_override_is_not_fought_and_silences_nothing():
 
 def driver_pod(age):
     labels = {"app": "nvidia-driver-daemonset"}
-    return make.pod("nvidia-driver", "gpu-operator", gpus=None, labels=labels, age=age)
+    program = make.container(securityContext={"privileged": True})
+    driver = make.daemon_set(
+        "driver", "gpu-operator", labels=labels, containers=[program], volumes=[]
+    )
+    return make.daemon_pod(driver, age=age)
 
 
 @pytest.mark.parametrize(
@@ -210,3 +214,14 @@ def test_an_override_ends_with_its_fault():
     result = dry_run(earlier(15 * MINUTE, faulty), earlier(10 * MINUTE, well), faulty)
 
     assert result.steps[0] == ("cordon", None)
+
+
+@pytest.mark.parametrize(("plugin_age", "rail"), [(5, "verifying"), (HOUR, "unverified")])
+def test_no_release_while_the_node_shows_no_allocatable_gpu(plugin_age, rail):
+    def result(allocatable):
+        node = marked("plugin-stale-inventory", since=MINUTE, allocatable=allocatable)
+        return dry_run(cluster(node=node, plugin=make.daemon_pod(age=plugin_age)))
+
+    assert result(0).steps == [("uncordon", rail)]
+    assert ("node-awaiting-release" in result(0).codes) == (rail == "unverified")
+    assert result(2).steps == [("uncordon", None)]

@@ -17,7 +17,7 @@ from remediator.model.step import Attempt
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
 from remediator.remedy.journal import Journal
-from remediator.remedy.plan import plan_node
+from remediator.remedy.plan import plan_nodes
 
 
 @dataclass
@@ -58,6 +58,7 @@ class Controller:
     def __init__(self, database, view, policy):
         self.latest = {}  # each node's diagnosis and plan
         self.breaker = None
+        self.urgent = set()
         self._database, self._view, self._policy = database, view, policy
         self._past = Past(database.incidents())
         self._journal = Journal(database.attempts.values())
@@ -74,11 +75,14 @@ class Controller:
             past.update(name, node.findings, now, sure=sure)
             if database.up:
                 database.sync(name, node.findings, now, sure=sure)
-        budget = Budget(fleet)
+        budget = Budget(fleet, urgent=self.urgent)
         self.breaker = budget.breaker_cause(now)
-        guards = Guards(self._journal, budget, self.breaker, None if database.up else "it is down")
+        error = None if database.up else "it is down"
+        guards = Guards(self._journal, budget, self.breaker, lambda _: error)
+        plans = plan_nodes(nodes, guards)
         for name, node in zip(names, nodes, strict=True):
-            self.latest[name] = node, plan_node(node, guards)
+            assert Code.CHECK_FAILED not in {each.code for each in node.findings}, node.unchecked
+            self.latest[name] = node, plans[name]
 
     def record(self, step, now, outcome):
         attempts = self._database.attempts

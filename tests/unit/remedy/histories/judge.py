@@ -40,6 +40,7 @@ class Judge:
         self._broken_at = {}  # by machine: when the remediator last saw it so under our cordon
         self._cards_when_broken = {}
         self._restarts = {}
+        self._wanted_a_cordon = set()  # at once, when the remediator last looked
 
     def database_lost(self):
         self._broken_at.clear()
@@ -48,6 +49,10 @@ class Judge:
     def looked_at(self, machine):
         seen, world = machine.seen, self._world
         fenced = machine.cordoned_by == "us"
+        urgent = (seen.broken and not seen.can_wait) or seen.short or seen.stale_plugin
+        self._wanted_a_cordon.discard(machine)
+        if urgent and not machine.cordoned_by:
+            self._wanted_a_cordon.add(machine)
         if fenced and seen.broken and self._is_fresh(machine) and world.database.up:
             self._broken_at[machine] = world.now
             self._cards_when_broken[machine] = len(machine.cards)
@@ -90,6 +95,11 @@ class Judge:
     def _uncordon(self, step, machine):
         seen, world = machine.seen, self._world
         _require(seen.sight == "full", Invariant.EVIDENCE, "a release that nothing verifies")
+        if seen.broken and seen.can_wait and not (seen.short or seen.stale_plugin):
+            others = (each for each in world.machines.values() if each is not machine)
+            needed = any(each in self._wanted_a_cordon for each in others)
+            _require(needed, Invariant.BROKEN_CARD, "room was made for nobody")
+            return
         _require(not (seen.broken or seen.stale_plugin), Invariant.BROKEN_CARD, "an early release")
         # A person who accepts fewer cards has taken the lost one out: nothing is left to settle.
         taken_out = machine.accepted == len(machine.cards) < self._cards_when_broken.get(machine, 0)

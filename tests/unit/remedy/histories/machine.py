@@ -44,6 +44,7 @@ class Seen(NamedTuple):
     epoch: int
     harmed: frozenset  # the UIDs of pods whose GPU is gone or unusable
     broken: bool
+    can_wait: bool  # every card still works
     short: bool
     stale_plugin: bool
     idle_gpu: bool
@@ -123,6 +124,7 @@ class Machine:
             epoch=self.epoch,
             harmed=frozenset(pod.uid for pod in self.pods if full and self.is_harmed(pod)),
             broken=self.broken and self.sight != "no-driver",
+            can_wait=not any(card.state in ("failed", "lost") for card in self.cards.values()),
             short=self.short,
             stale_plugin=full and not present.issuperset(self.offered),
             idle_gpu=full and not present.issubset(self.offered),

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 from exporter.report import schema
+from remediator.model import handoff
 from remediator.model import objects as k8s
-from remediator.model.cordon import FIELD_MANAGER
 from remediator.model.gpunode import GpuNode
-from remediator.model.view import CONTROL_CONFIG_MAP, Kind, Lookup
+from remediator.model.view import CONTROL_CONFIG_MAP, OWN_NODE_POLICY, Kind, Lookup
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
 LONG_AGO = START - timedelta(days=30)
@@ -27,10 +27,17 @@ _OWNERS = {
 _CORDON_FIELD = k8s.ManagedSet(spec=k8s.ManagedSpec(unschedulable=k8s.Fields()))
 _MANAGERS = {
     None: (),
-    "us": (k8s.ManagedFields(manager=FIELD_MANAGER, fields=_CORDON_FIELD),),
+    "us": (k8s.ManagedFields(manager=k8s.FIELD_MANAGER, fields=_CORDON_FIELD),),
     "person": (k8s.ManagedFields(manager="kubectl-cordon", fields=_CORDON_FIELD),),
 }
-_STATUS_FIELD = k8s.ManagedSet(status=k8s.Fields())
+_OUR_SIGNAL = k8s.ManagedFields(
+    manager=k8s.FIELD_MANAGER,
+    fields=k8s.ManagedSet(
+        metadata=k8s.ManagedNames(annotations={f"f:{handoff.ANNOTATION}": k8s.Fields()}),
+        status=k8s.ManagedStatus(),
+    ),
+)
+_STATUS_FIELD = k8s.ManagedSet(status=k8s.ManagedStatus())
 _HEALTH = {
     "well": ("healthy", ()),
     "harmless-xid": ("healthy", (schema.Reason(code="xid-69", needs="nothing"),)),
@@ -57,6 +64,10 @@ def furnish(view):
     )
     metadata = k8s.Metadata(name="plugin", namespace="kube-system", uid="plugin")
     view.put(k8s.DaemonSet(metadata=metadata, spec=k8s.DaemonSetSpec(template=template)))
+    named = k8s.Metadata(name=OWN_NODE_POLICY)
+    denying = k8s.AdmissionPolicyBindingSpec(validation_actions=("Deny",))
+    view.put(k8s.AdmissionPolicy(metadata=named))
+    view.put(k8s.AdmissionPolicyBinding(metadata=named, spec=denying))
     train = k8s.Workload(metadata=k8s.Metadata(name="train", namespace="ml", uid="train"))
     view.workloads[Lookup(Kind.STATEFUL_SET, "ml/train")] = train
 
@@ -70,6 +81,7 @@ def control(data):
 
 def node(machine):
     state = "pod-restart-required" if machine.upgrading else "upgrade-done"
+    signal = (_OUR_SIGNAL,) if handoff.ANNOTATION in machine.annotations else ()
     return k8s.Node(
         metadata=k8s.ManagedMetadata(
             name=machine.name,
@@ -77,7 +89,7 @@ def node(machine):
             creation_timestamp=machine.created,
             labels={"nvidia.com/gpu-driver-upgrade-state": state},
             annotations=dict(machine.annotations),
-            managed_fields=_MANAGERS[machine.cordoned_by],
+            managed_fields=_MANAGERS[machine.cordoned_by] + signal,
         ),
         spec=k8s.NodeSpec(unschedulable=machine.cordoned_by is not None),
         status=k8s.NodeStatus(

@@ -127,6 +127,7 @@ class World:
         writes = []
         for name in names:
             self.judge.looked_at(self.machines[name])
+        for name in names:
             diagnosis, plan = controller.latest[name]
             if step := next_step(plan):
                 self.story.append(("step", step.action, name, step.pod, step.finding))

@@ -1,0 +1,44 @@
+"""Add what tenants say to the findings that stand without it. It explains, and decides nothing."""
+
+from msgspec.structs import replace
+
+from remediator.model.finding import Confidence, Finding
+from remediator.model.past import is_fault
+
+
+def explained(proven: list[Finding], told: list[Finding]) -> list[Finding]:
+    """Both are findings of one node: `proven` without the tenants' facts, and `told` with them."""
+    extra = {finding.id: finding for finding in told}
+    findings = [_with_evidence(finding, extra.pop(finding.id, None)) for finding in proven]
+    added = [
+        replace(finding, confidence=Confidence.SUSPECTED, from_tenant=True)
+        for finding in extra.values()
+    ]
+    still_told = {finding.id for finding in told} | {finding.caused_by for finding in proven}
+    return added + [f for f in findings if f.id in still_told or not _gives_way(f, added)]
+
+
+def _is_guess(finding: Finding) -> bool:
+    return not (finding.confirmed or is_fault(finding))
+
+
+def _gives_way(finding: Finding, added: list[Finding]) -> bool:
+    """A guess does so to the Events of the pod that it is about, or of the DaemonSet."""
+    same_subject = (
+        set(finding.pods) & set(other.pods) if finding.pods else not other.pods for other in added
+    )
+    return _is_guess(finding) and any(same_subject)
+
+
+def _with_evidence(proven: Finding, told: Finding | None) -> Finding:
+    if told is None:
+        return proven
+    # Alerts and Slack tell only of the cause, so no tenant may supply one for what is certain.
+    return replace(
+        proven,
+        evidence=told.evidence,
+        fix=told.fix,
+        pods=told.pods,
+        pod_count=told.pod_count,
+        caused_by=told.caused_by if _is_guess(proven) else proven.caused_by,
+    )
