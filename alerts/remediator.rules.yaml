@@ -285,7 +285,7 @@ groups:
         for: 15m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "gpu-warden could not finish its checks of {{ or $labels.node \"the cluster\" }}."
+          summary: "gpu-warden could not finish its checks. Node, if it concerns one: {{ $labels.node }}"
           runbook_url: docs/runbook.md#check-failed
 
   - name: gpu-warden.repairs
