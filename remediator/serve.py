@@ -23,6 +23,7 @@ from remediator.store.store import Store
 
 _RECORDS = "/api/v1/"
 _MOST_RECORDS = 10_000
+_MOST_TIMELINE_ROWS = 50_000
 # Not all of 127/8: Istio's sidecar passes on outside traffic from 127.0.0.6.
 _LOCAL_PEERS = ("127.0.0.1", "::1", "::ffff:127.0.0.1")
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "[::1]")
@@ -123,7 +124,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._say(HTTPStatus.BAD_REQUEST, str(error))
         try:
             with served.one_reader, Store.open(url, read_only=True) as store:
-                body = json_text(read_page(store, topic, filters)).encode()
+                body = json_text(read_page(store, topic, filters, _MOST_TIMELINE_ROWS)).encode()
         except UserFacingError as error:
             return self._say(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         return self._send(HTTPStatus.OK, body, "application/json")

@@ -4,15 +4,28 @@ import csv
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import msgspec
 
 from remediator.cli.terminal import console, print_json
 from remediator.model.history import ChangeKind
-from remediator.model.text import moment, printable
+from remediator.model.json_text import json_text
+from remediator.model.text import count, moment, printable
 from remediator.store.pages import Page
-from remediator.store.records import ActionRecord, ChangeRecord, IncidentRecord, InventoryRecord
+from remediator.store.records import (
+    ActionRecord,
+    ChangeRecord,
+    IncidentRecord,
+    InventoryRecord,
+    PodRecord,
+    ReasonRecord,
+)
+
+_MOST_PODS = 50
+# After the actions' columns, which were there first.
+_LATER_COLUMNS = ("latest_severity", "timeline", "pod_timeline", "timeline_truncated")
 
 
 def show(page: Page, output: str) -> None:
@@ -95,16 +108,22 @@ def _what_changed(change: ChangeRecord) -> str:
 
 def _incident_lines(incident: IncidentRecord) -> Iterator[str]:
     state = f"closed {moment(incident.closed_at)}" if incident.closed_at else "still open"
+    eased = incident.latest_severity not in (None, incident.severity)
+    severity = incident.severity + (f", later {incident.latest_severity}" if eased else "")
     yield (
         f"#{incident.id} {incident.code} on {incident.node or 'the cluster'} "
-        f"({incident.severity}, {incident.confidence}{', dry run' if incident.dry_run else ''})"
+        f"({severity}, {incident.confidence}{', dry run' if incident.dry_run else ''})"
     )
     yield f"  opened {moment(incident.opened_at)}, {state}"
     yield f"  {incident.summary}"
-    for label, names in (("pods", incident.pods), ("devices", incident.devices)):
+    for label, names in (
+        ("pods", () if incident.pod_timeline else incident.pods),
+        ("devices", incident.devices),
+    ):
         if names:
             yield f"  {label}: {' '.join(names)}"
     yield from (f"  - {line}" for line in incident.evidence)
+    yield from _timeline_lines(incident)
     if not incident.closed_at:
         yield f"  fix: {incident.fix}"
     if incident.blocked_by:
@@ -124,6 +143,41 @@ def _incident_lines(incident: IncidentRecord) -> Iterator[str]:
     yield ""
 
 
+def _timeline_lines(incident: IncidentRecord) -> Iterator[str]:
+    pods = sorted(incident.pod_timeline, key=lambda pod: not pod.devices)
+    yield from (f"  {_pod_line(pod, incident)}" for pod in pods[:_MOST_PODS])
+    if len(pods) > _MOST_PODS:
+        yield f"  and {count(len(pods) - _MOST_PODS, 'more pod')}: see -o json"
+    turns = groupby(incident.timeline, lambda each: (each.at, _rating(each)))
+    told = [(turn, list(reasons)) for turn, reasons in turns]
+    if len(told) > 1:  # else it is what stands above
+        yield "  timeline:"
+        for (at, rating), reasons in told:
+            summary = "".join(f": {each.text}" for each in reasons if each.kind == "summary")
+            yield f"    {moment(at)}  {rating}{summary}"
+            yield from (f"      - {each.text}" for each in reasons if each.kind != "summary")
+    if incident.timeline_truncated:
+        yield "  some later reasons or pods had no room in the timeline"
+
+
+def _rating(reason: ReasonRecord) -> str:
+    source = ", on what a tenant wrote" if reason.from_tenant else ""
+    return f"{reason.severity}, {reason.confidence}{source}"
+
+
+def _pod_line(pod: PodRecord, incident: IncidentRecord) -> str:
+    known_by = ", ".join(filter(None, (pod.owner, pod.uid and f"UID {pod.uid}")))
+    until = "the incident's end" if incident.closed_at else "now"
+    words = (
+        f"pod {pod.pod or 'of unknown name'}",
+        known_by and f"({known_by})",
+        pod.devices and f"held {' '.join(pod.devices)}",
+        pod.since and f"from {moment(pod.since)}",
+        f"until {moment(pod.until) if pod.until else until}",
+    )
+    return " ".join(word for word in words if isinstance(word, str) and word)
+
+
 def _write_csv(page: Page) -> None:
     rows: list[dict[str, Any]]
     if page.inventory is not None:
@@ -132,7 +186,8 @@ def _write_csv(page: Page) -> None:
         names, rows = list(ChangeRecord.__struct_fields__), msgspec.to_builtins(page.changes)
     else:  # a row for each action, and one for an incident that has none
         names = [name for name in IncidentRecord.__struct_fields__ if name != "actions"]
-        names += map(_action_column, ActionRecord.__struct_fields__)
+        names = [name for name in names if name not in _LATER_COLUMNS]
+        names += [*map(_action_column, ActionRecord.__struct_fields__), *_LATER_COLUMNS]
         rows = [
             incident | {_action_column(name): value for name, value in action.items()}
             for incident in msgspec.to_builtins(page.incidents or [])
@@ -151,7 +206,7 @@ def _cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, tuple | list):
-        value = " | ".join(value)
+        value = " | ".join(each if isinstance(each, str) else json_text(each) for each in value)
     text = printable("" if value is None else str(value))
     # A spreadsheet would run these as formulas.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

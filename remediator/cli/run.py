@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,9 +14,11 @@ from remediator.cli.reading import read_cluster, read_snapshot
 from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
+from remediator.cluster.owner_finder import find_owners
 from remediator.diagnose.checks import all_lookups
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
+from remediator.reconcile.holders import Holders
 from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
@@ -117,12 +120,12 @@ def run(
 
 
 def _replay(paths: tuple[str, ...], database: str | None, policy: Policy) -> Assessment:
-    snapshots = [read_snapshot(path) for path in paths]
+    snapshots, holders = [read_snapshot(path) for path in paths], Holders()
     with progress(lambda: _REHEARSING), Store.open(database) as store:
         for view, now, cluster in snapshots:
             if cluster:
                 store.claim(cluster)
-            rounds = Rounds(store, policy, now, dry_run=True)
+            rounds = Rounds(store, policy, now, dry_run=True, holders=holders)
             fleet = rounds.fleet(view, now)
             assessment = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
     return assessment
@@ -139,4 +142,4 @@ def _rehearse(client: Client, namespace: str, database: str | None, policy: Poli
             fleet = rounds.fleet(view, now)
             cases = rounds.observe(fleet, view.nodes, now)
             fetch_all(client, view, lambda: all_lookups(fleet, cases))
-            return rounds.rehearse(fleet, cases)
+            return rounds.rehearse(fleet, cases, partial(find_owners, client))

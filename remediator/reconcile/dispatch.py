@@ -60,6 +60,10 @@ class Dispatcher:
     def steps(self) -> list[Step]:
         return [entry.step for entry in self._under_way.values()]
 
+    @property
+    def awaits_answers(self) -> bool:
+        return not all(entry.answered for entry in self._under_way.values())
+
     def is_busy_with(self, node: str) -> bool:
         return node in self._under_way
 

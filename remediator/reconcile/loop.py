@@ -4,10 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from remediator.cluster.client import Client
 from remediator.cluster.fetcher import Fetcher
 from remediator.cluster.listing import Collection, collections, require
+from remediator.cluster.owner_finder import OwnerFinder, OwnerFound
 from remediator.cluster.updates import Changed, Fetched, Relisted, Unreadable, Update
 from remediator.cluster.watch import TurnedAway, watch
 from remediator.cluster.writer import Writer
@@ -38,7 +40,10 @@ _EXPLANATIONS = {Kind.EVENT, Kind.LOG}
 _FIRST_LOOKUP_SECONDS = 20
 # A standby can win the Lease from an API server that is still starting, and serves no lists yet.
 _FIRST_LIST_PATIENCE_SECONDS = 60
+# A timeline waits this long for writes under way, which its SQL would slow down.
+_TIMELINE_WAIT_SECONDS = 1
 
+_News = Update | Written | OwnerFound | BaseException
 log = logging.getLogger(__name__)
 
 
@@ -60,8 +65,10 @@ class Loop:
         self._view = View(live=True)
         self._fleet = rounds.fleet(self._view, client.now())
         self._agenda = Agenda(self._view)
-        self._inbox: Inbox[Update | Written | BaseException] = Inbox()
+        self._inbox: Inbox[_News] = Inbox()
         self._fetcher = Fetcher(client, self._view, self._inbox.put)
+        self._owner_finder = OwnerFinder(client, self._inbox.put)
+        self._timelines_due_at: float | None = None
         self._brake = Brake()
         self._dispatcher: Dispatcher | None = None
         if writer:
@@ -167,13 +174,13 @@ class Loop:
 
     def _has_work(self) -> bool:
         under_way = self._dispatcher and self._dispatcher.steps
-        return bool(
-            under_way or self._awaiting_lookups or self._view.unread or self._agenda.has_work()
-        )
+        awaited = self._awaiting_lookups or self._rounds.timelines.owners.unanswered
+        return bool(under_way or awaited or self._view.unread or self._agenda.has_work())
 
     def _has_chores(self) -> bool:
         rounds = self._rounds
-        unrecorded = rounds.inventories.first_sights and not rounds.outage.error
+        timelines = rounds.timelines.unwritten and not self._is_writing()
+        unrecorded = (rounds.inventories.first_sights or timelines) and not rounds.outage.error
         return bool(self._agenda.routine or unrecorded) and not self._blind_to()
 
     def _receive(self, *, wait: bool) -> None:
@@ -182,13 +189,20 @@ class Loop:
         if self._dispatcher:
             self._dispatcher.withdraw_held()
 
-    def _take(self, news: Update | Written | BaseException) -> None:
+    def _take(self, news: _News) -> None:
         match news:
             case BaseException():
                 raise news
             case Written():
                 self._conclude(news)
-                return
+            case OwnerFound():
+                self._rounds.timelines.owners.found(news)
+                self._agenda.dirty.add(news.wanted.node or CLUSTER)
+            case _:
+                self._update(news)
+
+    def _update(self, news: Update) -> None:
+        match news:
             case Changed():
                 self._agenda.note(news)
                 if news.kind is Kind.DAEMON_SET and not news.keeps_spec(self._view):
@@ -257,6 +271,22 @@ class Loop:
                 self._decide_cluster()
             if not self._inbox:
                 rounds.inventories.record_first_sights()
+            self._tend_timelines(now)
+
+    def _is_writing(self) -> bool:
+        return bool(self._dispatcher and self._dispatcher.awaits_answers)
+
+    def _tend_timelines(self, now: datetime) -> None:
+        timelines = self._rounds.timelines
+        if not timelines.unwritten:
+            self._timelines_due_at = None
+        elif self._timelines_due_at is None:
+            self._timelines_due_at = time.monotonic() + _TIMELINE_WAIT_SECONDS
+        overdue = self._timelines_due_at and time.monotonic() >= self._timelines_due_at
+        if overdue or not (self._inbox or self._is_writing()):
+            self._owner_finder.ask(timelines.owners.take_wanted())
+            if timelines.unwritten:
+                timelines.write_some(self._view, now)
 
     def _try_database_again(self) -> None:
         self._rounds.reconnect(self._client.now())
@@ -306,6 +336,7 @@ class Loop:
                 dispatcher.give_way()
             if rounds.breaker and not breaker_tripped(self._view):
                 dispatcher.trip_breaker(rounds.breaker)
+        rounds.gather_timelines(nodes, now)
         # A plan that looks free to run, and is not, would take back the call for a person.
         outdated = {name for name in by_name if (name in free) == bool(rounds.held_for(name))}
         self._agenda.dirty |= outdated
@@ -321,18 +352,20 @@ class Loop:
     def _decide_cluster(self) -> None:
         with self._confinement.trying("check it"):
             findings = fleet_findings(self._fleet)
-            self._rounds.record_cluster(findings, self._client.now())
+            self._rounds.record_cluster(self._view, findings, self._client.now())
             self._listeners.tell(None, Listener.decided_cluster, findings)
 
     def _finish(self) -> None:
         """Let the writes that were sent end, so that the journal has their outcomes."""
         self._fetcher.close()
+        self._owner_finder.close()
         if self._dispatcher:
             self._dispatcher.withdraw_held()
             self._record_outcomes()  # first, as we may be killed while a write hangs
             self._dispatcher.close()
             self._record_outcomes()
         self._rounds.inventories.record_first_sights(every=True)
+        self._rounds.timelines.write_all(self._view, self._client.now())
 
     def _record_outcomes(self) -> None:
         for news in self._inbox.take():

@@ -1,12 +1,14 @@
 """One pass from a view to a plan. A live run, a dry run and a snapshot all go through it."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from remediator.cluster.owner_finder import OwnerFound, Wanted
 from remediator.confinement import Confinement
 from remediator.diagnose.case import NodeCase, machine_of
 from remediator.diagnose.census import Census
@@ -19,8 +21,10 @@ from remediator.model.past import HORIZON, Past
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import Kind, View
+from remediator.reconcile.holders import Holders
 from remediator.reconcile.inventories import Inventories, sighting_of
 from remediator.reconcile.outage import Outage
+from remediator.reconcile.timelines import Timelines, UncutCase
 from remediator.reconcile.unrecorded import Unrecorded
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
@@ -50,6 +54,7 @@ class Rounds:
         dry_run: bool,
         lasting: bool = False,
         in_flight: Collection[InFlight] = (),
+        holders: Holders | None = None,
     ) -> None:
         """A `lasting` run rides out a database outage; any other ends with its error."""
         self.policy = policy
@@ -60,7 +65,9 @@ class Rounds:
         self.urgent: set[str] = set()  # nodes that need a cordon now, and wait for the budget
         self.loaded = False  # the journal and the history; until then the outage lasts
         self.inventories = Inventories(store, self.outage, self.confinement)
+        self.timelines = Timelines(store, self.outage, self.confinement, holders or Holders())
         self._store = store
+        self._committed: dict[str | None, dict[int, str]] = {}  # incidents, for their timelines
         self._in_flight = in_flight
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
         self._journal, self._past, self._census = Journal(), Past(), Census()
@@ -103,8 +110,10 @@ class Rounds:
         histories = {}
         for node in nodes:
             with self._reading(node.name):
-                histories[node.name] = self.inventories.of(node, sightings.get(node.name))
-        return [NodeCase(fleet, node, histories.get(node.name), now) for node in nodes]
+                sighting = sightings.get(node.name)
+                histories[node.name] = self.inventories.of(node, sighting)
+                self.timelines.holders.note(view, node, sighting and sighting.report, now)
+        return [UncutCase(fleet, node, histories.get(node.name), now) for node in nodes]
 
     @contextmanager
     def _reading(self, node: str) -> Iterator[None]:
@@ -152,6 +161,7 @@ class Rounds:
         self._past.close_node(name, now)
         self._census.forget(name)
         self._unrecorded.forget(name)
+        self.timelines.forget(name)
         self._unread_reports.pop(name, None)
         self._close_machine(name, now)
 
@@ -214,17 +224,40 @@ class Rounds:
         intents = [(step, evidence.get(step.finding_id, _NO_EVIDENCE)) for step in steps]
         store, dry_run = self._store, self.dry_run
         with store.batch():
-            store.sync_incidents(findings, now, dry_run=dry_run, keep_open=unsure)
+            incidents = self._sync(findings, now, unsure)
             store.note_blocked(planned, names, dry_run=dry_run)
-            return store.record_intents(intents, now, dry_run=dry_run)
+            attempts = store.record_intents(intents, now, dry_run=dry_run)
+        self._committed |= incidents
+        return attempts
 
-    def record_cluster(self, findings: list[Finding], now: datetime) -> None:
+    def _sync(
+        self, findings: dict[str | None, list[Finding]], now: datetime, unsure: Collection[str] = ()
+    ) -> dict[str | None, dict[int, str]]:
+        """Each node's incidents that are open, or were until now."""
+        open_on = partial(self._store.open_incidents, dry_run=self.dry_run)
+        before = {node: open_on(node) for node in findings}
+        self._store.sync_incidents(findings, now, dry_run=self.dry_run, keep_open=unsure)
+        return {node: before[node] | open_on(node) for node in findings}
+
+    def gather_timelines(self, nodes: list[NodeDiagnosis], now: datetime) -> None:
+        """After `record`, and after its steps are handed over: none waits for this."""
+        for node in nodes:
+            case, name = node.case, node.case.node.name
+            if (incidents := self._committed.pop(name, None)) is not None:
+                with self.confinement.trying("gather its timelines", name):
+                    self.timelines.gather(
+                        case.view, case, node.findings, node.proven, incidents, now
+                    )
+                    self.timelines.holders.forget_old(name, now)
+
+    def record_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
         with self.confinement.trying("record its incidents"):
-            self.outage.attempt(self._commit_cluster, findings, now)
+            self.outage.attempt(self._commit_cluster, view, findings, now)
 
-    def _commit_cluster(self, findings: list[Finding], now: datetime) -> None:
+    def _commit_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
         with self._store.batch():
-            self._store.sync_incidents({None: findings}, now, dry_run=self.dry_run)
+            incidents = self._sync({None: findings}, now)[None]
+        self.timelines.gather(view, None, findings, (), incidents, now)
 
     def conclude(
         self, attempt: Attempt, outcome: Outcome, detail: str | None, now: datetime
@@ -234,7 +267,12 @@ class Rounds:
         self._outcomes.append((attempt.id, outcome, detail, now))
         return attempt
 
-    def rehearse(self, fleet: Fleet, cases: list[NodeCase]) -> Assessment:
+    def rehearse(
+        self,
+        fleet: Fleet,
+        cases: list[NodeCase],
+        find_owners: Callable[[list[Wanted]], list[OwnerFound]] | None = None,
+    ) -> Assessment:
         """A whole dry round."""
         now = fleet.now
         self.tidy(fleet.view, now)
@@ -242,9 +280,19 @@ class Rounds:
         plans = self.plan(fleet, nodes, now)
         assessment = self.assessment(fleet, nodes, plans)
         self.inventories.record_first_sights(every=True)
-        self.record(nodes, plans, [s for s in assessment.plan if s.blocked_by is None], now)
-        self.record_cluster([f for f in assessment.diagnosis.findings if f.node is None], now)
+        self._record_rehearsal(fleet, plans, assessment)
+        if find_owners and (wanted := self.timelines.owners.take_wanted()):
+            for found in find_owners(wanted):
+                self.timelines.owners.found(found)
+            self._record_rehearsal(fleet, plans, assessment)
         return assessment
+
+    def _record_rehearsal(self, fleet: Fleet, plans: Plans, assessment: Assessment) -> None:
+        diagnosis, view, now = assessment.diagnosis, fleet.view, fleet.now
+        self.record(diagnosis.nodes, plans, [s for s in assessment.plan if not s.blocked_by], now)
+        self.gather_timelines(diagnosis.nodes, now)
+        self.record_cluster(view, [f for f in diagnosis.findings if f.node is None], now)
+        self.timelines.write_all(view, now)
 
     def assessment(self, fleet: Fleet, nodes: list[NodeDiagnosis], plans: Plans) -> Assessment:
         steps = [step for plan in plans.values() for step in plan]

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, or_, select, update
 
-from remediator.model.finding import Code, Confidence, Finding
+from remediator.model.finding import Code, Confidence, Finding, Severity
 from remediator.model.history import PastIncident
 from remediator.model.step import Step
+from remediator.store import timelines
 from remediator.store.columns import storable
 from remediator.store.database import Database
 from remediator.store.tables import incidents
 
 # Past this many, reading every open incident is quicker than naming the nodes.
 _MOST_NODES_NAMED = 500
+_MOST_DEVICES = 1024
 
 
 class _Substance(NamedTuple):
@@ -32,13 +34,23 @@ class _Open(NamedTuple):
     id: int
     substance: _Substance
     blocked: tuple[str | None, str | None]
+    peak: str
+    certain_devices: tuple[str, ...]
 
 
 _ByNode = dict[str | None, dict[str, _Open]]  # then by finding id
 
 
 # Built once: building a statement takes longer than running it, and a cordon waits for these.
-_HELD = ("id", "node", "finding_id", "blocked_by", "blocked_reason", *_Substance._fields)
+_HELD: tuple[str, ...] = (
+    "id",
+    "node",
+    "finding_id",
+    "blocked_by",
+    "blocked_reason",
+    "earlier_peak",
+)
+_HELD += ("earlier_devices", *_Substance._fields)
 _ALL_OPEN = select(*incidents.c[_HELD]).filter_by(closed_at=None, dry_run=bindparam("dry_run"))
 _OPEN_ON_NODES = _ALL_OPEN.where(incidents.c.node.in_(bindparam("nodes", expanding=True)))
 _OPEN_ON_CLUSTER = _ALL_OPEN.where(incidents.c.node.is_(None))
@@ -48,7 +60,7 @@ _UPDATE = update(incidents).filter_by(id=bindparam("incident"), closed_at=None)
 
 class _Edits(NamedTuple):
     opened: list[Finding]
-    updated: dict[int, Finding]
+    updated: list[tuple[_Open, Finding]]
     closed: list[int]
 
 
@@ -73,6 +85,9 @@ class OpenIncidents:
         incident = self._known().get(node, {}).get(finding_id)
         return incident.id if incident else None
 
+    def on(self, node: str | None) -> dict[int, str]:
+        return {each.id: finding_id for finding_id, each in self._known().get(node, {}).items()}
+
     def sync(
         self,
         findings: Mapping[str | None, Sequence[Finding]],
@@ -95,8 +110,10 @@ class OpenIncidents:
                 opened, updated, closed = edits(held, node)
                 common = {"node": node, "dry_run": self._dry_run, "opened_at": now}
                 new_rows += [_row(finding, now) | common for finding in opened]
-                for incident_id, finding in updated.items():
-                    _update(connection, incident_id, _row(finding, now) | {"node": node})
+                for incident, finding in updated:
+                    devices = incident.certain_devices[:_MOST_DEVICES]
+                    kept = {"node": node, "earlier_peak": incident.peak, "earlier_devices": devices}
+                    _update(connection, incident.id, _row(finding, now) | kept)
                 for incident_id in closed:
                     _update(connection, incident_id, _closing(now))
                 if updated or closed:
@@ -170,26 +187,40 @@ class OpenIncidents:
 
 
 def _gather(rows: Iterable[Sequence[Any]], *, into: _ByNode) -> None:
-    for incident_id, node, finding_id, rail, reason, *substance in rows:
-        incident = _Open(incident_id, _Substance(*substance), (rail, reason))
+    for incident_id, node, finding_id, rail, reason, earlier, devices, *rest in rows:
+        substance = _Substance(*rest)
+        # A card's record rests on these, and a mere suspicion may be a tenant's word.
+        certain = substance.devices if substance.confidence == Confidence.CONFIRMED else ()
+        so_far = peak(earlier, substance.severity), joined(devices, certain)
+        incident = _Open(incident_id, substance, (rail, reason), *so_far)
         into.setdefault(node, {})[finding_id] = incident
+
+
+def peak(earlier: str | None, present: str) -> str:
+    return next((each.value for each in Severity if each in (earlier, present)), present)
+
+
+def joined(earlier: Iterable[str], present: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*earlier, *present)))
 
 
 def close_all(connection: Connection, node: str, now: datetime) -> None:
     """Those of live and dry runs alike."""
+    timelines.end_all(connection, node, now)
     connection.execute(update(incidents).filter_by(node=node, closed_at=None), _closing(now))
 
 
 def read_past(connection: Connection, since: datetime, *, dry_run: bool) -> list[PastIncident]:
     names = ("id", "finding_id", "code", "node", "devices", "confidence", "opened_at", "closed_at")
     recent = or_(incidents.c.closed_at.is_(None), incidents.c.closed_at > since)
-    rows = connection.execute(select(*incidents.c[names]).filter_by(dry_run=dry_run).where(recent))
+    query = select(*incidents.c[names], incidents.c.earlier_devices)
+    rows = connection.execute(query.filter_by(dry_run=dry_run).where(recent))
     return [
         PastIncident(
             finding_id=row.finding_id,
             code=row.code,
             node=row.node,
-            devices=row.devices,
+            devices=joined(row.earlier_devices, row.devices),
             confirmed=row.confidence == Confidence.CONFIRMED,
             opened_at=row.opened_at,
             closed_at=row.closed_at,
@@ -202,11 +233,11 @@ def _edits(held: dict[str, _Open], findings: Sequence[Finding], keep_open: bool)
     found = {finding.id: finding for finding in findings}
     return _Edits(
         opened=[finding for key, finding in found.items() if key not in held],
-        updated={
-            held[key].id: finding
+        updated=[
+            (held[key], finding)
             for key, finding in found.items()
             if key in held and held[key].substance != _substance(finding)
-        },
+        ],
         closed=[
             incident.id
             for key, incident in held.items()

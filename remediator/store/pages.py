@@ -28,7 +28,8 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
     truncated: bool = False  # older ones were left out
 
 
-def read_page(store: Store, topic: str, filters: Filters) -> Page:
+def read_page(store: Store, topic: str, filters: Filters, most_rows: int | None = None) -> Page:
+    """Incidents whose timelines have more than `most_rows` are refused."""
     node, limit = filters.node, filters.limit
     if topic == "inventory":
         placed = store.inventory(node=node, uuid=filters.uuid, past=filters.past)
@@ -36,5 +37,7 @@ def read_page(store: Store, topic: str, filters: Filters) -> Page:
     if topic == "history":
         changes = store.changes(node=node, uuid=filters.uuid, limit=limit + 1)
         return Page(version=1, changes=changes[-limit:], truncated=len(changes) > limit)
-    incidents = store.incidents(node=node, only_open=filters.only_open, limit=limit + 1)
+    incidents = store.incidents(
+        node=node, only_open=filters.only_open, limit=limit + 1, most_rows=most_rows
+    )
     return Page(version=1, incidents=incidents[-limit:], truncated=len(incidents) > limit)

@@ -1,23 +1,31 @@
 """What `inventory`, `history` and `incidents` show. The field names are those of their JSON."""
 
+from collections import defaultdict
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, RowMapping, Select, Table, func, select
 
+from remediator.model.errors import UserFacingError
 from remediator.model.inventory import device_key
+from remediator.model.timeline import SUMMARY
+from remediator.store.incidents import joined, peak
 from remediator.store.tables import (
     CURRENT,
     actions,
     change_devices,
     changes,
+    incident_pods,
+    incident_reasons,
     incidents,
     machines,
     placements,
 )
 
 DEFAULT_LIMIT = 100
+
+_R = TypeVar("_R", bound=Struct)
 
 
 class InventoryRecord(Struct, frozen=True, kw_only=True):
@@ -65,17 +73,35 @@ class ActionRecord(Struct, frozen=True, kw_only=True):
     finished_at: datetime | None
 
 
+class ReasonRecord(Struct, frozen=True, kw_only=True):
+    at: datetime
+    severity: str
+    confidence: str
+    from_tenant: bool
+    kind: str  # summary or evidence
+    text: str
+
+
+class PodRecord(Struct, frozen=True, kw_only=True):
+    pod: str | None
+    uid: str | None
+    owner: str | None
+    devices: tuple[str, ...]
+    since: datetime | None
+    until: datetime | None
+
+
 class IncidentRecord(Struct, frozen=True, kw_only=True):
     id: int
     finding_id: str
     code: str
-    severity: str
+    severity: str  # the worst that it has been
     confidence: str
     node: str | None
     dry_run: bool
     opened_at: datetime
     closed_at: datetime | None
-    pods: tuple[str, ...]
+    pods: tuple[str, ...]  # all that it has had
     devices: tuple[str, ...]
     summary: str
     evidence: tuple[str, ...]
@@ -84,6 +110,11 @@ class IncidentRecord(Struct, frozen=True, kw_only=True):
     blocked_by: str | None
     blocked_reason: str | None
     actions: tuple[ActionRecord, ...]
+    # A remediator of an older release sends none of these.
+    latest_severity: str | None = None
+    timeline: tuple[ReasonRecord, ...] = ()
+    pod_timeline: tuple[PodRecord, ...] = ()
+    timeline_truncated: bool = False
 
 
 def read_inventory(
@@ -131,7 +162,7 @@ def changes_query(node: str | None, uuid: str | None, limit: int) -> Select[*tup
 
 
 def read_incidents(
-    connection: Connection, node: str | None, only_open: bool, limit: int
+    connection: Connection, node: str | None, only_open: bool, limit: int, most_rows: int | None
 ) -> list[IncidentRecord]:
     """The newest `limit`, oldest first."""
     page = select(incidents).order_by(incidents.c.id.desc()).limit(limit)
@@ -140,14 +171,51 @@ def read_incidents(
     if only_open:
         page = page.filter_by(closed_at=None)
     rows = connection.execute(page).mappings().all()
-    taken: dict[int, list[ActionRecord]] = {row["id"]: [] for row in rows}
-    on_page = actions.c.incident_id.in_(page.with_only_columns(incidents.c.id))
-    journal = select(actions).where(on_page).order_by(actions.c.incident_id, actions.c.id)
-    for row in connection.execute(journal).mappings():
-        fields = {name: row[name] for name in ActionRecord.__struct_fields__}
-        taken[row["incident_id"]].append(ActionRecord(**fields))
-    names = [name for name in IncidentRecord.__struct_fields__ if name != "actions"]
-    return [
-        IncidentRecord(**{name: row[name] for name in names}, actions=tuple(taken[row["id"]]))
-        for row in reversed(rows)
-    ]
+    ids = page.with_only_columns(incidents.c.id)
+    if most_rows and _count(connection, ids, incident_reasons, incident_pods) > most_rows:
+        raise UserFacingError(
+            f"their timelines have over {most_rows:,} lines: lower --limit, or use --database"
+        )
+    parts = [_parts(connection, ids, each) for each in (actions, incident_reasons, incident_pods)]
+    return [_incident(row, *(part[row["id"]] for part in parts)) for row in reversed(rows)]
+
+
+def _count(connection: Connection, ids: Select[Any], *tables: Table) -> int:
+    counts = (select(func.count()).where(table.c.incident_id.in_(ids)) for table in tables)
+    return sum(connection.scalar(query) or 0 for query in counts)
+
+
+def _parts(connection: Connection, ids: Select[Any], table: Table) -> dict[int, list[RowMapping]]:
+    found = defaultdict(list)
+    query = select(table).where(table.c.incident_id.in_(ids))
+    for row in connection.execute(query.order_by(table.c.incident_id, table.c.id)).mappings():
+        found[row["incident_id"]].append(row)
+    return found
+
+
+def _incident(
+    row: RowMapping, journal: list[RowMapping], reasons: list[RowMapping], pods: list[RowMapping]
+) -> IncidentRecord:
+    identified = {pod["pod"] for pod in pods if pod["uid"]}
+    pods = [pod for pod in pods if pod["uid"] or pod["pod"] not in identified]
+    return _record(
+        IncidentRecord,
+        row,
+        severity=peak(row["earlier_peak"], row["severity"]),
+        pods=joined((pod["pod"] for pod in pods if pod["pod"]), row["pods"]),
+        devices=joined(row["earlier_devices"], row["devices"]),
+        actions=tuple(_record(ActionRecord, each) for each in journal),
+        latest_severity=row["severity"],
+        timeline=tuple(
+            _record(ReasonRecord, each, kind="summary" if each["place"] == SUMMARY else "evidence")
+            for each in reasons
+        ),
+        pod_timeline=tuple(_record(PodRecord, each) for each in pods),
+        timeline_truncated=bool(row["timeline_cut"]),
+    )
+
+
+def _record(kind: type[_R], row: RowMapping, /, **given: object) -> _R:
+    return kind(
+        **{name: given[name] if name in given else row[name] for name in kind.__struct_fields__}
+    )

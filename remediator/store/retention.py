@@ -8,6 +8,8 @@ from remediator.store.tables import (
     PlacementState,
     actions,
     changes,
+    incident_pods,
+    incident_reasons,
     incidents,
     machines,
     placements,
@@ -20,11 +22,21 @@ def prune(connection: Connection, before: datetime, batch: int) -> int:
         return connection.execute(delete(table).where(table.c.id.in_(chosen))).rowcount
 
     recent_action = exists().where(actions.c.incident_id == incidents.c.id, actions.c.at >= before)
+    old = incidents.c.closed_at < before, ~recent_action
+    old_ids = select(incidents.c.id).where(*old)
     return (
-        drop(incidents, incidents.c.closed_at < before, ~recent_action)
+        # A timeline first, or the cascade would pass the size of a batch.
+        drop(incident_pods, incident_pods.c.incident_id.in_(old_ids))
+        + drop(incident_reasons, incident_reasons.c.incident_id.in_(old_ids))
+        + drop(
+            incidents,
+            *old,
+            ~exists().where(incident_pods.c.incident_id == incidents.c.id),
+            ~exists().where(incident_reasons.c.incident_id == incidents.c.id),
+        )
         + drop(changes, changes.c.at < before, ~changes.c.is_latest)
         + drop(placements, placements.c.until < before, placements.c.state == PlacementState.PAST)
-        # Only once it is empty, or the cascade would pass the size of a batch.
+        # Likewise, only once it is empty.
         + drop(
             machines,
             machines.c.closed_at < before,

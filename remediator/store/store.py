@@ -12,7 +12,17 @@ from remediator.model.finding import Finding
 from remediator.model.history import MachineHistory, PastIncident
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.text import printable
-from remediator.store import incidents, journal, machines, migrate, records, retention, tables
+from remediator.model.timeline import InvolvedPod
+from remediator.store import (
+    incidents,
+    journal,
+    machines,
+    migrate,
+    records,
+    retention,
+    tables,
+    timelines,
+)
 from remediator.store.columns import storable
 from remediator.store.database import Database, WrongDatabase
 from remediator.store.sightings import (
@@ -164,6 +174,17 @@ class Store:
         """
         self._incidents[dry_run].sync(findings, now, keep_open)
 
+    def open_incidents(self, node: str | None, *, dry_run: bool) -> dict[int, str]:
+        """Their findings' ids, by their own."""
+        return self._incidents[dry_run].on(node)
+
+    def append_to_timelines(
+        self, additions: Sequence[timelines.Addition], end: timelines.End
+    ) -> dict[int, list[InvolvedPod]]:
+        """Gives each incident's pods that still run."""
+        with self._database.writing() as connection:
+            return timelines.append(connection, additions, end)
+
     def nodes_with_open_incidents(self, *, dry_run: bool) -> set[str]:
         return self._incidents[dry_run].nodes()
 
@@ -227,9 +248,10 @@ class Store:
         node: str | None = None,
         only_open: bool = False,
         limit: int = records.DEFAULT_LIMIT,
+        most_rows: int | None = None,
     ) -> list[records.IncidentRecord]:
         with self._database.reading() as connection:
-            return records.read_incidents(connection, node, only_open, limit)
+            return records.read_incidents(connection, node, only_open, limit, most_rows)
 
     def _forget_incidents(self) -> None:
         for open_incidents in self._incidents.values():

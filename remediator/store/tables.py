@@ -136,9 +136,47 @@ incidents = Table(
     Column("opened_at", UtcTime, nullable=False),
     Column("updated_at", UtcTime, nullable=False),
     Column("closed_at", UtcTime),
+    Column("earlier_peak", AnyText),  # the worst severity before the present one
+    Column("earlier_devices", TextList),
+    Column("timeline_cut", Boolean),  # some reason or pod had no room
     Index("incidents_by_closing", "closed_at", "node"),
     Index("incidents_by_finding", "finding_id", "id"),
     Index("incidents_by_node", "node", "id"),
+    sqlite_autoincrement=True,
+)
+
+# Only ever added to.
+incident_reasons = Table(
+    "incident_reasons",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("incident_id", RowId, ForeignKey("incidents.id", ondelete="CASCADE"), nullable=False),
+    Column("at", UtcTime, nullable=False),
+    Column("severity", AnyText, nullable=False),
+    Column("confidence", AnyText, nullable=False),
+    Column("from_tenant", Boolean, nullable=False),
+    Column("place", Integer, nullable=False),  # in its finding: the summary, then the evidence
+    Column("text", AnyText, nullable=False),
+    Index("incident_reasons_by_incident", "incident_id", "id"),
+    sqlite_autoincrement=True,
+)
+
+# A row is filled in as more is known of its pod.
+incident_pods = Table(
+    "incident_pods",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("incident_id", RowId, ForeignKey("incidents.id", ondelete="CASCADE"), nullable=False),
+    Column("pod_key", AnyText, nullable=False),  # its UID, or else its name
+    Column("pod", AnyText),
+    Column("uid", AnyText),
+    Column("owner", AnyText),
+    Column("owner_depth", Integer, nullable=False),
+    Column("held", Boolean, nullable=False),  # it has devices
+    Column("devices", TextList, nullable=False),
+    Column("since", UtcTime),
+    Column("until", UtcTime),
+    Index("incident_pods_by_incident", "incident_id", "pod_key", unique=True),
     sqlite_autoincrement=True,
 )
 

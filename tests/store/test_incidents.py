@@ -1,6 +1,6 @@
 import pytest
 
-from remediator.model.finding import Code, Confidence
+from remediator.model.finding import Code, Confidence, Severity
 from remediator.model.step import Action, Attempt, Outcome
 from tests.store.samples import at, connection_to, finding, statements, step
 
@@ -20,6 +20,17 @@ def test_an_incident_lasts_as_long_as_its_finding_and_a_relapse_is_a_new_one(sto
     assert (first.opened_at, first.closed_at, first.summary) == (at(0), at(3), "Proved.")
     assert (second.opened_at, second.closed_at) == (at(4), None)
     assert store.nodes_with_open_incidents(dry_run=False) == {node} - {None}
+
+
+def test_the_peak_and_every_device_outlast_a_restart(store, other):
+    sync(store, 0, finding(confidence=Confidence.SUSPECTED, devices=("hearsay",)))
+    sync(store, 0, finding(severity=Severity.WARNING, devices=("A",)))
+    sync(store, 1, finding(severity=Severity.CRITICAL, devices=("B",)))
+    sync(other, 2, finding(severity=Severity.WARNING))
+    sync(other, 3, finding(severity=Severity.INFO))
+    (incident,), (past,) = store.incidents(), store.past(at(0))
+    assert (incident.severity, incident.latest_severity) == ("critical", "info")
+    assert incident.devices == past.devices == ("A", "B")
 
 
 def test_new_wording_costs_no_sql(store):

@@ -1,6 +1,8 @@
 from sqlalchemy import func, select
 
+from remediator.model.timeline import InvolvedPod, reasons_of
 from remediator.store import tables
+from remediator.store.timelines import Addition
 from tests.store.samples import at, connection_to, finding, gpu, machine, observe, report, step
 
 
@@ -31,9 +33,15 @@ def test_a_machine_that_went_long_ago_leaves_no_row(store, url):
     observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
     observe(store, machine(), report(1, gpu(1, 3)))
     store.record_intents([(step(), [])], at(1), dry_run=False)
+    store.sync_incidents({"gpu-1": [finding("f2")]}, at(1), dry_run=False)
+    (incident,) = store.open_incidents("gpu-1", dry_run=False)
+    pods = [InvolvedPod(pod=f"ml/{number}", uid=None) for number in range(30)]
+    addition = Addition(incident, at(1), reasons_of(finding()), pods)
+    store.append_to_timelines([addition], lambda pod: None)
     store.close_machine("gpu-1", at(2))
+    assert {pod.until for pod in store.incidents()[-1].pod_timeline} == {at(2)}
     assert prune_all(store, at(0), batch=2) == []
-    prune_all(store, at(3), batch=2)
+    assert max(prune_all(store, at(3), batch=2)) <= 12
     with connection_to(url) as connection:
         for table in tables.metadata.tables.values():
             assert connection.scalar(select(func.count()).select_from(table)) == 0, table

@@ -4,11 +4,15 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import quote
 
+import msgspec
 import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
 from remediator.model.errors import UserFacingError
+from remediator.model.timeline import InvolvedPod, Owner, reasons_of
 from remediator.serve import serve
+from remediator.store.pages import Page
+from remediator.store.timelines import Addition
 from remediator.telemetry import logs
 from tests.store.samples import at, finding, gpu, machine, observe, report, uuid
 
@@ -47,6 +51,21 @@ def test_no_route_and_no_log_line_passes_a_control_character_raw(store, url):
     assert json.loads(records)["incidents"][0]["summary"] == json.loads(line)["message"] == text
     assert "2J" in refusal
     assert (records + refusal + line).isascii()
+
+
+def test_timelines_are_served_unless_they_would_not_fit(store, other, url, monkeypatch):
+    store.sync_incidents({"gpu-1": [finding()]}, at(0), dry_run=False)
+    (incident,) = store.open_incidents("gpu-1", dry_run=False)
+    pod = InvolvedPod(pod="ml/a\0", uid="\ud800" * 5000, owner=Owner("Job ml/a", 1))
+    for process in (store, other):
+        addition = Addition(incident, at(0), reasons_of(finding()), [pod])
+        process.append_to_timelines([addition], lambda pod: None)
+    with serving(url) as port:
+        (served,) = msgspec.json.decode(get(port, "/api/v1/incidents")[1], type=Page).incidents
+        monkeypatch.setattr("remediator.serve._MOST_TIMELINE_ROWS", 2)
+        assert "lower --limit" in get(port, "/api/v1/incidents")[1]
+    assert served == store.incidents()[0]
+    assert (len(served.timeline), [p.owner for p in served.pod_timeline]) == (2, ["Job ml/a"])
 
 
 def test_other_peers_get_metrics_and_probes_but_no_records(tmp_path):
