@@ -296,7 +296,10 @@ class Rounds:
 
     def assessment(self, fleet: Fleet, nodes: list[NodeDiagnosis], plans: Plans) -> Assessment:
         steps = [step for plan in plans.values() for step in plan]
-        return Assessment(diagnose_cluster(fleet, nodes), steps)
+        diagnosis = diagnose_cluster(fleet, nodes)
+        if not self.loaded:
+            diagnosis.unchecked.append(Unchecked("the machines' history", self.outage.error or ""))
+        return Assessment(diagnosis, steps)
 
     def catch_up(self) -> None:
         """Writes the outcomes that have come in."""

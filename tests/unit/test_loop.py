@@ -334,6 +334,12 @@ def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blin
     assert rig.store.attempts_since(make.NOW)[0].step.action == "cordon"
 
 
+def test_without_the_history_all_is_not_called_well(blind_rig):
+    diagnosis, _ = blind_rig.rounds.assessment(blind_rig.loop._fleet, [], {})
+
+    assert ("the machines' history", "down") in [(g.what, g.reason) for g in diagnosis.unchecked]
+
+
 def test_old_faults_trip_no_breaker_while_their_age_cannot_be_read(blind_rig):
     blind_rig.turn(
         cluster(FAILED, idle=True, more=[*failing_node("gpu-3"), *failing_node("gpu-4")])
