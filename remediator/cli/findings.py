@@ -52,7 +52,7 @@ def show(output: str, diagnosis: Diagnosis, plan: list[Step] | None, heading: st
 def _show_json(diagnosis: Diagnosis, plan: list[Step]) -> None:
     document = {
         "version": 1,
-        "findings": diagnosis.findings,
+        "findings": [finding.cut() for finding in diagnosis.findings],
         "plan": [{name: getattr(step, name) for name in _STEP_FIELDS} for step in plan],
         "unchecked": diagnosis.unchecked,
     }
@@ -121,7 +121,7 @@ class _Page:
         if len(entry.nodes) > 1:
             self.field(indent, "nodes", f"{some_of(entry.nodes, 8)}; shown for {finding.node}")
         told = " ".join((finding.summary, *finding.evidence, finding.fix))
-        if any(pod not in told for pod in finding.pods):
+        if any(pod not in told for pod in finding.cut().pods):
             self.field(indent, "pods", _pods(finding))
         self.field(indent, "evidence", *finding.evidence, bullet="- ")
         # The cause's fix comes first, and for these it is the only one.

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 from remediator.cluster.snapshot import Snapshot
 from remediator.model.policy import Policy
+from remediator.reconcile.holders import Holders
 from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.store import Store
 
 
 def replay(snapshots: Sequence[Snapshot], database: str | None, policy: Policy) -> Assessment:
     """With no database, the history is kept in memory."""
+    holders = Holders()
     with Store.open(database) as store:
         for view, now, cluster in snapshots:
             if cluster:
                 store.claim(cluster)
-            rounds = Rounds(store, policy, now, dry_run=True)
+            rounds = Rounds(store, policy, now, dry_run=True, holders=holders)
             fleet = rounds.fleet(view, now)
             assessment = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
     return assessment

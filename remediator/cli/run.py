@@ -11,6 +11,7 @@ from remediator.cli.config import load_policy
 from remediator.cli.findings import show
 from remediator.cli.options import cluster_options, config_option, namespace_option, output_option
 from remediator.cli.reading import read_cluster, read_snapshot
+from remediator.cli.replay import replay
 from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
@@ -18,7 +19,6 @@ from remediator.cluster.owner_finder import find_owners
 from remediator.diagnose.checks import all_lookups
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
-from remediator.reconcile.holders import Holders
 from remediator.reconcile.rounds import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
@@ -120,15 +120,9 @@ def run(
 
 
 def _replay(paths: tuple[str, ...], database: str | None, policy: Policy) -> Assessment:
-    snapshots, holders = [read_snapshot(path) for path in paths], Holders()
-    with progress(lambda: _REHEARSING), Store.open(database) as store:
-        for view, now, cluster in snapshots:
-            if cluster:
-                store.claim(cluster)
-            rounds = Rounds(store, policy, now, dry_run=True, holders=holders)
-            fleet = rounds.fleet(view, now)
-            assessment = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
-    return assessment
+    snapshots = [read_snapshot(path) for path in paths]
+    with progress(lambda: _REHEARSING):
+        return replay(snapshots, database, policy)
 
 
 def _rehearse(client: Client, namespace: str, database: str | None, policy: Policy) -> Assessment:

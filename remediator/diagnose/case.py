@@ -16,7 +16,7 @@ from remediator.diagnose.planned_work import PlannedWork, planned_work_on
 from remediator.diagnose.pod_state import State
 from remediator.diagnose.stack import Stack
 from remediator.diagnose.suspects import find_suspects
-from remediator.model.finding import MOST_PODS, Code, Confidence, Finding, Severity, finding_id
+from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
 from remediator.model.gpunode import published_at, staleness
 from remediator.model.handoff import Signal, our_signal
 from remediator.model.history import Machine, MachineHistory
@@ -112,7 +112,7 @@ class NodeCase:
             severity=severity,
             confidence=Confidence.CONFIRMED if confirmed else Confidence.SUSPECTED,
             node=self.node.name,
-            pods=keys[:MOST_PODS],
+            pods=keys,
             pod_count=len(keys),
             devices=tuple(devices),
             summary=summary,

@@ -81,6 +81,7 @@ class NodeDiagnosis(NamedTuple):
     unchecked: list[Unchecked]
     sure: bool  # that the lack of a finding means that all is well
     proven: list[Finding]  # without what tenants have written: only these bear on the plan
+    all_pods: dict[str, tuple[str, ...]]  # by id, of the findings above that were cut short
 
     def note_failure(self, error: Exception) -> None:
         failure = failures.gap(f"node {self.case.node.name}", error)
@@ -93,7 +94,7 @@ class NodeDiagnosis(NamedTuple):
 
 class Diagnosis(NamedTuple):
     nodes: list[NodeDiagnosis]
-    findings: list[Finding]  # of those nodes, and of the cluster as a whole
+    findings: list[Finding]  # of those nodes, and those of the cluster as a whole, uncut
     unchecked: list[Unchecked]
 
 
@@ -117,8 +118,11 @@ def diagnose_node(case: NodeCase) -> NodeDiagnosis:
         sure = not errors and reports.can_tell(case)
     except Exception as error:
         errors.append(error)
-    findings, proven = (sorted(each + ours, key=worst_first) for each in (findings, proven))
-    diagnosis = NodeDiagnosis(case, findings, gaps, sure, proven)
+    all_pods = {each.id: each.pods for each in proven + findings if each.cut() is not each}
+    findings, proven = (
+        sorted(map(Finding.cut, each + ours), key=worst_first) for each in (findings, proven)
+    )
+    diagnosis = NodeDiagnosis(case, findings, gaps, sure, proven, all_pods)
     for failure in errors:
         diagnosis.note_failure(failure)
     return diagnosis

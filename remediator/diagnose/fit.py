@@ -10,7 +10,7 @@ import msgspec
 from exporter.report.device_ids import resource_vendor
 from remediator.diagnose.clues import events_of
 from remediator.diagnose.fleet import Fleet
-from remediator.model.finding import MOST_PODS, Code, Confidence, Finding, Severity, finding_id
+from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
 from remediator.model.maintenance import AMD_UPGRADE_TAINT
 from remediator.model.objects import Condition, Node, Pod, Taint
 from remediator.model.resources import amount, container_requests, gpu_requests, likely_vendor
@@ -58,7 +58,7 @@ def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
             severity=verdict.severity,
             confidence=Confidence.CONFIRMED if sure else Confidence.SUSPECTED,
             node=None,
-            pods=tuple(keys[:MOST_PODS]),
+            pods=tuple(keys),
             pod_count=len(keys),
             summary=f"{who} cannot be scheduled: {verdict.reason}.",
             evidence=tuple(evidence),

@@ -7,7 +7,7 @@ from exporter.report.schema import ABSENT, DEGRADED, FAILED, HEALTHY, OK
 from remediator.diagnose.case import NodeCase, is_gpu_node
 from remediator.model import cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity, Unchecked
-from remediator.model.gpunode import staleness
+from remediator.model.gpunode import published_at, staleness
 from remediator.model.text import excerpt, some_of
 from remediator.model.view import Kind
 
@@ -43,7 +43,7 @@ def _report_problem(case: NodeCase) -> str | None:
         # With no GPUNode anywhere, the exporter is simply not installed.
         expected = view.gpu_nodes and is_gpu_node(view, node) and not is_new
         return "the node has GPUs and no GPUNode" if expected else None
-    written = gpu_node.status.observed_at
+    written = published_at(gpu_node, live=view.live)
     from_predecessor = is_new and created is not None and written is not None and written < created
     if from_predecessor or not is_gpu_node(view, node):
         return None

@@ -4,8 +4,9 @@ import hashlib
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-MOST_PODS = 20  # named in one finding
+_MOST_PODS = 20  # named in one finding
 
 
 class Code(StrEnum):
@@ -79,6 +80,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def confirmed(self) -> bool:
         return self.confidence is Confidence.CONFIRMED
+
+    def cut(self) -> "Finding":
+        """As it is shown and sent. Only an incident's timeline keeps every pod."""
+        if len(self.pods) <= _MOST_PODS:
+            return self
+        return replace(self, pods=self.pods[:_MOST_PODS], pod_count=len(self.pods))
 
 
 class Unchecked(Struct, frozen=True):

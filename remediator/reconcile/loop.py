@@ -353,7 +353,7 @@ class Loop:
         with self._confinement.trying("check it"):
             findings = fleet_findings(self._fleet)
             self._rounds.record_cluster(self._view, findings, self._client.now())
-            self._listeners.tell(None, Listener.decided_cluster, findings)
+            self._listeners.tell(None, Listener.decided_cluster, [f.cut() for f in findings])
 
     def _finish(self) -> None:
         """Let the writes that were sent end, so that the journal has their outcomes."""

@@ -24,7 +24,7 @@ from remediator.model.view import Kind, View
 from remediator.reconcile.holders import Holders
 from remediator.reconcile.inventories import Inventories, sighting_of
 from remediator.reconcile.outage import Outage
-from remediator.reconcile.timelines import Timelines, UncutCase
+from remediator.reconcile.timelines import Timelines
 from remediator.reconcile.unrecorded import Unrecorded
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards
@@ -113,7 +113,7 @@ class Rounds:
                 sighting = sightings.get(node.name)
                 histories[node.name] = self.inventories.of(node, sighting)
                 self.timelines.holders.note(view, node, sighting and sighting.report, now)
-        return [UncutCase(fleet, node, histories.get(node.name), now) for node in nodes]
+        return [NodeCase(fleet, node, histories.get(node.name), now) for node in nodes]
 
     @contextmanager
     def _reading(self, node: str) -> Iterator[None]:
@@ -245,9 +245,7 @@ class Rounds:
             case, name = node.case, node.case.node.name
             if (incidents := self._committed.pop(name, None)) is not None:
                 with self.confinement.trying("gather its timelines", name):
-                    self.timelines.gather(
-                        case.view, case, node.findings, node.proven, incidents, now
-                    )
+                    self.timelines.gather(case.view, node, node.findings, incidents, now)
                     self.timelines.holders.forget_old(name, now)
 
     def record_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
@@ -256,8 +254,8 @@ class Rounds:
 
     def _commit_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
         with self._store.batch():
-            incidents = self._sync({None: findings}, now)[None]
-        self.timelines.gather(view, None, findings, (), incidents, now)
+            incidents = self._sync({None: [each.cut() for each in findings]}, now)[None]
+        self.timelines.gather(view, None, findings, incidents, now)
 
     def conclude(
         self, attempt: Attempt, outcome: Outcome, detail: str | None, now: datetime

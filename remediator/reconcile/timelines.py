@@ -1,14 +1,13 @@
 """Gather what open incidents have to add, and write it once the round's steps are on their way."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from remediator.confinement import Confinement
 from remediator.diagnose.case import NodeCase
-from remediator.diagnose.lazy import lazy
+from remediator.diagnose.checks import NodeDiagnosis
 from remediator.model.finding import Finding, Severity
 from remediator.model.objects import Pod
 from remediator.model.timeline import InvolvedPod, gist, reasons_of
@@ -21,25 +20,6 @@ from remediator.store.store import Store
 from remediator.store.timelines import Addition
 
 _BATCH = 100
-
-
-@dataclass(frozen=True)
-class UncutCase(NodeCase):
-    """Keeps every pod of each finding, where the finding itself names only the first few."""
-
-    pods_of: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
-
-    @lazy
-    def as_told(self) -> NodeCase:
-        return replace(self, with_tenants=True)
-
-    def finding(self, *subject: Any, **parts: Any) -> Finding:
-        finding = super().finding(*subject, **parts)
-        if (finding.pod_count or 0) > len(finding.pods):
-            telling = (clue.pod.key for clue in parts.get("clues", ()))
-            known = self.pods_of.get(finding.id, ())
-            self.pods_of[finding.id] = (*known, *telling, *parts.get("pods", ()))
-        return finding
 
 
 @dataclass
@@ -65,16 +45,16 @@ class Timelines:
     def gather(
         self,
         view: View,
-        case: NodeCase | None,
+        diagnosis: NodeDiagnosis | None,
         findings: Sequence[Finding],
-        proven: Sequence[Finding],
         incidents: Mapping[int, str],
         now: datetime,
     ) -> None:
         """`incidents` are open, or closed in this round, with their findings' ids.
 
-        With no `case` they are the cluster's.
+        With no `diagnosis` they are the cluster's.
         """
+        case, proven = (diagnosis.case, diagnosis.proven) if diagnosis else (None, [])
         node = case.node.name if case else None
         before, by_id = self._noted.pop(node, {}), {finding.id: finding for finding in findings}
         if not incidents:
@@ -87,6 +67,7 @@ class Timelines:
             reasons = reasons_of(finding, proofs.get(finding.id)) if finding else []
             versions = filter(None, (proofs.get(incidents[incident]), finding))
             names = [name for each in versions for name in each.pods]
+            names += diagnosis.all_pods.get(incidents[incident], ()) if diagnosis else ()
             pods = list(self._pods(view, case, finding, names, now)) if finding else []
             gists = [(each.rating, gist(each)) for each in reasons]
             states = {pod.key: _state(pod) for pod in pods}
@@ -140,8 +121,7 @@ class Timelines:
                 name, until = holder.name, holder.until(now)
                 unseen = InvolvedPod(pod=name, uid=holder.uid, devices=tuple(ids), until=until)
                 yield described(holder.pod, ids, until) if holder.pod else unseen
-        uncut = case.pods_of.get(finding.id, ()) if isinstance(case, UncutCase) else ()
-        for name in dict.fromkeys((*names, *uncut)):
+        for name in dict.fromkeys(names):
             if (pod := view.pods.get(name)) is None:
                 yield InvolvedPod(pod=name, uid=None)
             elif pod.metadata.uid not in holding:

@@ -157,6 +157,15 @@ def test_all_pods_are_kept_where_the_finding_names_twenty(incidents):
     assert not incident["timeline_truncated"]
 
 
+def test_all_pods_that_cannot_fit_are_kept_too(incidents):
+    objects = cluster(more=[make.pending_pod(f"big-{n}", gpus=9) for n in range(30)])
+
+    (finding,) = make.dry_run(objects).findings
+
+    assert (len(finding["pods"]), finding["pod_count"]) == (20, 30)
+    assert len(incidents(objects, code="pod-cannot-fit")["pod_timeline"]) == 30
+
+
 def test_pods_past_all_reason_are_left_out_and_that_is_said(incidents, monkeypatch):
     monkeypatch.setattr(timelines, "MOST_PODS", 25)
 
