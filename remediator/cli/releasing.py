@@ -16,6 +16,7 @@ from remediator.model.rail import Rail
 from remediator.model.remedies import cordon_reasons
 from remediator.model.text import count
 from remediator.remedy.marks import renewed
+from remediator.remedy.rails import unproven_report
 
 _OUR_PREFIX = "gpuwarden.io/"
 
@@ -84,7 +85,9 @@ def _reason_to_keep(diagnosis: NodeDiagnosis) -> str | None:
         return None
     if doubt := _doubt(diagnosis, findings):
         return doubt
-    block = release_block(case, mark, findings)
+    if orders.node_paused(case.node):
+        return "the node is paused"
+    block = unproven_report(case) or release_block(case, mark, findings)
     return block.reason if block and block.rail is not Rail.SETTLING else None
 
 

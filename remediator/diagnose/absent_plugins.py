@@ -38,14 +38,25 @@ _OPERATOR_NEEDS = {
 def install_fix(fleet: Fleet, vendor: str) -> str:
     if operator := fleet.operators.get(vendor):
         return (
-            "Do not install a second plugin: the vendor's operator is there, and creates it once"
-            f" it has {_OPERATOR_NEEDS[vendor]}. Its log says more: {advice.logs(operator)}"
+            f"{operator.key} has the image of the vendor's operator. If it is yours, do not install"
+            f" a second plugin: it creates one once it has {_OPERATOR_NEEDS[vendor]}. Its log says"
+            f" more: {advice.logs(operator)}"
         )
     return f"If you run another, name it under `plugins` in the config. Else: {_INSTALL[vendor]}"
 
 
+def if_it_is_yours(fleet: Fleet, daemon_set: DaemonSet, fix: str) -> str:
+    """The fix for a DaemonSet with no pod would give a tenant's look-alike the run of the node."""
+    if is_admins_daemon_set(fleet.view, daemon_set):
+        return fix
+    return (
+        f"First make sure that DaemonSet {daemon_set.metadata.key} is yours, as any tenant can make"
+        f" one that looks like a plugin. {fix}"
+    )
+
+
 def lookups(fleet: Fleet, vendor: str) -> Iterator[Lookup]:
-    for daemon_set in fleet.plugin_sets.get(vendor, ()):
+    for daemon_set in fleet.likeliest_plugin_sets(vendor):
         yield Lookup(Kind.EVENT, _events_key(daemon_set))
 
 
@@ -70,7 +81,8 @@ def why_no_pod(
             "Free what the node is short of. The DaemonSet then brings the plugin back by itself.",
         )
     if refusal := last_refusal(facts, daemon_set, fleet.now):
-        return f"{reason}: {excerpt(refusal)}", _refusal_fix(daemon_set, refusal)
+        fix = if_it_is_yours(fleet, daemon_set, _refusal_fix(daemon_set, refusal))
+        return f"{reason}: {excerpt(refusal)}", fix
     return reason, (
         "Pod security, a quota or a missing RuntimeClass may refuse the pod, or the node may be"
         f" full. The events say which: {advice.kubectl(metadata, 'describe daemonset')}"

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from remediator.model.finding import Confidence, Finding
+from remediator.model.finding import Code, Confidence, Finding
 from remediator.model.past import is_fault
 
 
@@ -33,12 +33,15 @@ def _gives_way(finding: Finding, added: list[Finding]) -> bool:
 def _with_evidence(proven: Finding, told: Finding | None) -> Finding:
     if told is None:
         return proven
-    # Alerts and Slack tell only of the cause, so no tenant may supply one for what is certain.
+    # That no plugin is installed is all that can be proven of one that has never had a pod.
+    if _is_guess(proven) or proven.code is Code.PLUGIN_NOT_SCHEDULED:
+        # Alerts and Slack tell only of the cause, so no tenant may supply one for what is certain.
+        cause = told.caused_by if _is_guess(proven) else proven.caused_by
+        proven = replace(proven, evidence=told.evidence, fix=told.fix, caused_by=cause)
+    pods = tuple(dict.fromkeys(proven.pods + told.pods))
     return replace(
         proven,
-        evidence=told.evidence,
-        fix=told.fix,
-        pods=told.pods,
-        pod_count=told.pod_count,
-        caused_by=told.caused_by if _is_guess(proven) else proven.caused_by,
+        evidence=tuple(dict.fromkeys(proven.evidence + told.evidence)),
+        pods=pods,
+        pod_count=None if proven.pod_count is None else len(pods),
     )

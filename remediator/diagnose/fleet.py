@@ -14,7 +14,7 @@ from remediator.model.plugins import Role, looks_like, operator_vendor
 from remediator.model.policy import Policy
 from remediator.model.resources import by_vendor, gpu_requests, likely_vendor
 from remediator.model.scheduling import nodes_named_by
-from remediator.model.trust import Facts, is_admins, may_be_admins
+from remediator.model.trust import Facts, is_admins, is_admins_daemon_set, may_be_admins
 from remediator.model.view import Kind, View
 
 _AUTOSCALER_NAMES = ("cluster-autoscaler", "karpenter")
@@ -46,9 +46,14 @@ class Fleet:
                 found[component.vendor].append(daemon_set)
         return dict(found)
 
+    def likeliest_plugin_sets(self, vendor: str) -> list[DaemonSet]:
+        """One that may be a tenant's counts only where there is no other."""
+        sets = self.plugin_sets.get(vendor, [])
+        return [each for each in sets if is_admins_daemon_set(self.view, each)] or sets
+
     @cached_property
     def operators(self) -> dict[str, Pod]:
-        """By vendor, a pod of its operator."""
+        """By vendor, a pod with the image of its operator, which needs no host access."""
         return {
             vendor: pod
             for pod in self.view.pods.values()

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from exporter.report.device_ids import device_vendor, find_gpu
-from exporter.report.schema import DEGRADED, FABRIC_NOT_READY, FAILED, HEALTHY, Gpu, Reason
+from exporter.report.schema import DEGRADED, FABRIC_NOT_READY, FAILED, HEALTHY, Gpu, Reason, Report
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.devices import Holding
 from remediator.diagnose.dra import DRA_DRIVER
@@ -46,6 +46,10 @@ def has_fault(gpu: Gpu) -> bool:
         return False
     reasons = fault_reasons(gpu)
     return any(not reason.suspected for reason in reasons) if reasons else gpu.health == FAILED
+
+
+def all_gpus_work(report: Report) -> bool:
+    return all(gpu.health == DEGRADED for gpu in report.gpus if has_fault(gpu))
 
 
 def unfit(gpu: Gpu) -> str | None:

@@ -47,7 +47,9 @@ def not_scheduled(case: NodeCase) -> Iterator[Finding]:
         else:
             # Of several, the one whose selector means this node.
             closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
-            yield _finding(case, vendor, *_barriers(case.node, closest, "the node"), confirmed=True)
+            yield _finding(
+                case, vendor, *_barriers(case.fleet, case.node, closest, "the node"), confirmed=True
+            )
 
 
 def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
@@ -57,14 +59,15 @@ def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
         return
     if stack.coming_up or case.planned_work:
         return
-    for vendor, sets in fleet.plugin_sets.items():
+    for vendor in filter(stack.plugin_sets, fleet.plugin_sets):
+        sets = stack.plugin_sets(vendor)
         possible = stack.offers_none(vendor) and not stack.lacks_gpus(vendor)
         if not possible or stack.serving(vendor) or any(_places(case.node, each) for each in sets):
             continue
         closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
         marks = [each for each in _taints(case.node, closest) if GPU_WORDS.search(str(each))]
         if marks and stack.is_awaited(vendor):
-            reason, fix = _barriers(case.node, closest, "the node")
+            reason, fix = _barriers(case.fleet, case.node, closest, "the node")
             yield case.finding(
                 Code.PLUGIN_NOT_SCHEDULED,
                 vendor=vendor,
@@ -97,14 +100,14 @@ def runs_nowhere(fleet: Fleet, vendor: str) -> Finding | None:
     unknown = Kind.POD in view.unread or vendor in fleet.vendors_with_gpus
     if unknown or fleet.offered_vendors or Component(vendor, Role.PLUGIN) in components:
         return None
-    if sets := fleet.plugin_sets.get(vendor):
+    if sets := fleet.likeliest_plugin_sets(vendor):
         nodes = view.nodes.values()
         selected = ((each, node.name) for node in nodes for each in sets if _places(node, each))
         if placed := next(selected, None):
             reason, fix = absent_plugins.why_no_pod(fleet, fleet.all_facts, *placed, placed[1])
         else:
             node = min(nodes, key=lambda each: _unlikely_gpu_node(each, sets[0]))
-            reason, fix = _barriers(node, sets[0], node.name)
+            reason, fix = _barriers(fleet, node, sets[0], node.name)
     else:
         reason = "no pod or DaemonSet in the cluster is a device plugin that is known here"
         fix = absent_plugins.install_fix(fleet, vendor)
@@ -185,7 +188,7 @@ def _not_created(case: NodeCase, vendor: str, daemon_set: DaemonSet) -> Iterator
     yield _finding(case, vendor, reason, fix, confirmed=False)
 
 
-def _barriers(node: Node, daemon_set: DaemonSet, called: str) -> tuple[str, str]:
+def _barriers(fleet: Fleet, node: Node, daemon_set: DaemonSet, called: str) -> tuple[str, str]:
     """What keeps the plugin off the node, and the fix."""
     reasons, fixes = [], []
     if taints := _taints(node, daemon_set):
@@ -195,7 +198,7 @@ def _barriers(node: Node, daemon_set: DaemonSet, called: str) -> tuple[str, str]
         reasons.append(mismatch)
         fixes.append(_label_fix(node, daemon_set))
     reason = f"DaemonSet {daemon_set.metadata.key} places no pod on {called}: {'; '.join(reasons)}"
-    return reason, " Also: ".join(fixes)
+    return reason, absent_plugins.if_it_is_yours(fleet, daemon_set, " Also: ".join(fixes))
 
 
 def _toleration_fix(daemon_set: DaemonSet, taints: list[Taint]) -> str:

@@ -5,11 +5,11 @@ from datetime import timedelta
 from itertools import combinations
 
 from exporter.report.device_ids import NVIDIA, device_vendor
-from exporter.report.schema import ABSENT, DEGRADED, OK, Report
+from exporter.report.schema import ABSENT, OK, Report
 from remediator.diagnose import advice
 from remediator.diagnose.case import NodeCase
 from remediator.diagnose.hardware import expected_gpus
-from remediator.diagnose.health import has_fault, unfit
+from remediator.diagnose.health import all_gpus_work, unfit
 from remediator.diagnose.reports import can_tell
 from remediator.model.cordon import ANNOTATION, UNREADABLE, Mark, our_cordon
 from remediator.model.finding import Code, Confidence, Finding, Severity
@@ -18,6 +18,7 @@ from remediator.model.orders import release_ordered
 from remediator.model.past import REPEAT_WITHIN, is_fault
 from remediator.model.rail import Block, Rail
 from remediator.model.remedies import FAULTS, cordon_reasons
+from remediator.model.resources import amount
 from remediator.model.text import duration, moment
 
 
@@ -50,9 +51,9 @@ def release_block(
 
 def can_wait(case: NodeCase, findings: list[Finding]) -> bool:
     """Whether all that calls for a cordon is a GPU that still works, as with a pending remap."""
-    reasons, gpus = cordon_reasons(findings), case.report.gpus if case.report else ()
+    reasons = cordon_reasons(findings)
     only_cards = bool(reasons) and all(each.code is Code.GPU_FAULT for each in reasons)
-    return only_cards and all(gpu.health == DEGRADED for gpu in gpus if has_fault(gpu))
+    return only_cards and case.report is not None and all_gpus_work(case.report)
 
 
 def may_give_way(case: NodeCase, mark: Mark, findings: list[Finding]) -> bool:
@@ -71,12 +72,15 @@ def _not_on_offer(case: NodeCase) -> Block | None:
     """The scheduler goes by the Node, which follows the kubelet some seconds later."""
     if not case.devices.ids_match:
         return Block(Rail.UNVERIFIED, "the kubelet does not offer the GPUs that the driver has")
-    stack = case.stack
-    for vendor in {device_vendor(each.resource, each.id) for each in case.devices.offered}:
-        if vendor and not stack.allocatable.get(vendor):
-            starting = stack.coming_up or stack.plugin_is_young(vendor)
-            rail = Rail.VERIFYING if starting else Rail.UNVERIFIED
-            return Block(rail, "the Node shows none of its GPUs as allocatable")
+    stack, allocatable = case.stack, case.node.status.allocatable
+    shown: dict[str, int] = {}
+    for each in case.devices.offered:
+        if vendor := device_vendor(each.resource, each.id):
+            shown[vendor] = shown.get(vendor, 0) + amount(allocatable.get(each.resource, 0))
+    for vendor in (vendor for vendor, devices in shown.items() if not devices):
+        starting = stack.coming_up or stack.plugin_is_young(vendor)
+        rail = Rail.VERIFYING if starting else Rail.UNVERIFIED
+        return Block(rail, "the Node shows none of its GPUs as allocatable")
     return None
 
 

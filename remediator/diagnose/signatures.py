@@ -177,7 +177,8 @@ SIGNATURES = (
     _signature(
         "toolkit-denied",
         Code.POD_DEVICE_UNRESOLVABLE,
-        r"nvidia-container-cli(\.real)?: initialization error: nvml error: insufficient perm\w*",
+        r"nvidia-container-cli(\.real)?: initialization error: nvml error:"
+        r" insufficient perm(issions)?",
         applies=Applies.BOTH,
         advice="The toolkit may not open /dev/nvidia*. On the node, check those files' mode and"
         " group against `user` in /etc/nvidia-container-runtime/config.toml, and SELinux's log.",
@@ -314,7 +315,8 @@ SIGNATURES = (
     _signature(
         "hook-fails",
         Code.POD_DEVICE_UNRESOLVABLE,
-        r"nvidia-container-cli(\.real)?: (?!device error: .{0,100}unknown device)\w+ error",
+        r"nvidia-container-cli(\.real)?: (?!device error: .{0,100}unknown device)"
+        r"(mount|container|device|detection|initialization|requirement|\w+) error",
         r"nvidia-container-runtime\S{0,20} did not terminate suc+essfully(?!.{0,400}CDI devices)",
         r"failed to (create|generate) .{0,30}CDI (spec|modifier)(?!.{0,400}handle from UUID)",
         applies=Applies.BOTH,

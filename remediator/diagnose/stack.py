@@ -105,7 +105,7 @@ class Stack:
         return bool(asked_for) and vendor not in fleet.offered_vendors
 
     def plugin_sets(self, vendor: str) -> list[DaemonSet]:
-        return list(filter(self.facts.include, self.fleet.plugin_sets.get(vendor, ())))
+        return list(filter(self.facts.include, self.fleet.likeliest_plugin_sets(vendor)))
 
     def is_awaited(self, vendor: str) -> bool:
         """Whether a pod waits for such a GPU, as any tenant's can."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from exporter.report.device_ids import is_nvidia_uuid
 from remediator.diagnose.clues import events_of
 from remediator.diagnose.pod_state import NEVER_STARTED
+from remediator.model.known_errors import ELLIPSIS
 from remediator.model.objects import ContainerStatus, Pod
 from remediator.model.trust import Facts, is_admins
 
@@ -18,8 +19,13 @@ _PATTERNS = (
     re.compile(rf"{_CLI}: device error: unknown device id: {_ID}{_END}"),
     re.compile(rf"{_CLI}: device error: {_ID}: unknown device"),
     re.compile(r"failed to get (?:MIG )?device handle from UUID"),
-    re.compile(rf"unresolvable CDI devices [^\s=]*nvidia\.com/[^\s=]+={_ID}{_END}"),
+    re.compile(rf"unresolvable CDI devices (?P<kind>[^\s=]*nvidia\.com/[^\s=]+)={_ID}{_END}"),
 )
+# The runtime repeats whatever a pod asks it for. Only these forms of it are quoted.
+_KNOWN_ID = re.compile(
+    r"all|\d{1,2}(:\d{1,2})?|no-gpu-has-\d+[MG]iB-to-run|/var/run/nvidia-container-devices"
+)
+_KNOWN_KIND = re.compile(r"((management|runtime|k8s\.device-plugin)\.)?nvidia\.com/gpu")
 
 
 class StartError(NamedTuple):
@@ -39,14 +45,27 @@ def start_error(facts: Facts, pod: Pod, now: datetime) -> StartError | None:
     if not facts.include(pod):
         return None  # the runtime quotes the pod's own command, variables and annotations
     for status, message, from_runtime in _present_failures(facts, pod, now):
-        if match := device_error(message):
-            cause = message[match.start() :] if is_admins(pod) else match[0]
-            device_id = match.groupdict().get("id")
+        if match := _search(message if is_admins(pod) else known_device_error(message)):
+            cause, device_id = match.string[match.start() :], match.groupdict().get("id")
             return StartError(status.name, status.restart_count, cause, device_id, from_runtime)
     return None
 
 
-def device_error(message: str) -> re.Match[str] | None:
+def known_device_error(message: str) -> str:
+    """No more of a tenant's text than the error, and an id that has the form of one."""
+    match = _search(message)
+    if match is None:
+        return ""
+    text, parts = match[0], match.groupdict()
+    if (name := parts.get("id")) and not (is_nvidia_uuid(name) or _KNOWN_ID.fullmatch(name)):
+        start, end = (position - match.start() for position in match.span("id"))
+        text = text[:start] + ELLIPSIS + text[end:]
+    if (kind := parts.get("kind")) and not _KNOWN_KIND.fullmatch(kind):
+        text = text.replace(f"{kind}=", f"{ELLIPSIS}nvidia.com/{ELLIPSIS}=", 1)
+    return text
+
+
+def _search(message: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.search(message) for pattern in _PATTERNS)), None)
 
 

@@ -4,14 +4,19 @@ import re
 from itertools import count
 
 # The parts of a pattern that skip over any text: a path, an argument, perhaps a secret.
-_WILDCARD = re.compile(r"(?:(?<!\\)\.|\\S)(?:\{0,\d+\}|[*+])")
+_WILDCARD = re.compile(r"((?<!\\)\.|\\[Sw]|\[\\w[.-]*\])(\{0,\d+\}|[*+])")
 _GAP = "gap"
+ELLIPSIS = "…"
 
 
 def known_error(pattern: str, flags: int = 0) -> re.Pattern[str]:
     numbers = count()
-    marked = _WILDCARD.sub(lambda part: f"(?P<{_GAP}{next(numbers)}>{part[0]})", pattern)
-    return re.compile(marked, flags)
+
+    def marked(part: re.Match[str]) -> str:
+        skips = part[0] if part[1] in (".", r"\S") else f"{part[0]}|{ELLIPSIS}"
+        return f"(?P<{_GAP}{next(numbers)}>{skips})"
+
+    return re.compile(_WILDCARD.sub(marked, pattern), flags)
 
 
 def known_words(match: re.Match[str]) -> str:
@@ -21,6 +26,6 @@ def known_words(match: re.Match[str]) -> str:
     )
     text, position = "", match.start()
     for start, end in gaps:
-        text += match.string[position:start] + "…"
+        text += match.string[position:start] + ELLIPSIS
         position = end
     return text + match.string[position : match.end()]

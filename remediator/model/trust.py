@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from remediator.model.view import View
 
 _SYSTEM_NAMESPACE = "kube-system"
+# Whole paths: many clusters let tenants mount data sets or /dev/shm, and name folders in them.
+_KUBELET = (
+    r"/var/(lib|lib/k0s|lib/rancher/(k3s|rke2)/agent|snap/microk8s/common/var/lib|data|vcap/data)"
+    r"/kubelet"
+)
 # Whoever may mount this can register devices with the kubelet, whatever owns the pod.
-_PLUGIN_DIRECTORY = re.compile(r".*/device-plugins(/.*)?")
-# Not any host path: many clusters let tenants mount data sets, /dev/shm or /etc/localtime.
+_PLUGIN_DIRECTORY = re.compile(rf"{_KUBELET}/device-plugins(/.*)?")
 _SYSTEM_PATH = re.compile(
-    r"/(dev|proc|sys|etc|run)?/?|.*/kubelet(/.*)?"
-    r"|(/var)?/run/(nvidia|cdi)(/.*)?|/(etc|home)/kubernetes(/.*)?"
+    rf"/(dev|proc|sys|etc|run)?/?|({_KUBELET}|(/var)?/run/(nvidia|cdi)|/(etc|home)/kubernetes)(/.*)?"
 )
 
 

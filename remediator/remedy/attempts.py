@@ -16,9 +16,14 @@ _TOLERATED_FAILURES = 2
 _SETBACKS = (Outcome.FAILED, Outcome.DENIED, Outcome.REFUSED)
 
 
-def node_attempts_block(case: NodeCase, journal: Journal, action: Action) -> Block | None:
-    tried = len(taking_effect(journal.on_node(case, action)))
-    if tried < case.policy.limits.node_attempts:
+def node_attempts_block(
+    case: NodeCase, journal: Journal, action: Action, *, spare_one: bool = False
+) -> Block | None:
+    tried, limit = (
+        len(taking_effect(journal.on_node(case, action))),
+        case.policy.limits.node_attempts,
+    )
+    if tried < (limit - 1 if spare_one and limit > 1 else limit):
         return None
     reason = f"{action} was tried {count(tried, 'time')} on this node lately (limits.nodeAttempts)"
     return Block(Rail.NODE_ATTEMPTS, reason)

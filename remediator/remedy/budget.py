@@ -8,7 +8,9 @@ from itertools import islice
 
 from remediator.diagnose.case import is_gpu_node
 from remediator.diagnose.fleet import Fleet
+from remediator.diagnose.health import all_gpus_work
 from remediator.model.cordon import our_cordon
+from remediator.model.finding import Code
 from remediator.model.handoff import our_signal
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Node
@@ -110,12 +112,19 @@ class Budget:
             return None
         # Planned work looks like failure while it lasts, on every node that it reaches.
         failing = [n for n in failing if not (n in view.nodes and maintenance(view.nodes[n]))]
+        # Faults that can wait lead to no eviction, and must not stop the repair of one that cannot.
+        failing = [name for name in failing if not self._can_wait(name)]
         if self._is_borne(len(failing)):
             return None
         return (
             f"{count(len(failing), 'node')} failed within {duration(breaker.window_seconds)}:"
             f" {some_of(sorted(failing))}"
         )
+
+    def _can_wait(self, node: str) -> bool:
+        gpu_node = self._fleet.view.gpu_nodes.get(node)
+        codes = {each.code for each in self._fleet.past.on_node(node) if each.closed_at is None}
+        return codes == {Code.GPU_FAULT} and gpu_node is not None and all_gpus_work(gpu_node.status)
 
     def _is_borne(self, failing: int) -> bool:
         breaker = self._fleet.policy.breaker

@@ -26,12 +26,14 @@ def cordon_block(
         return Block(Rail.OVERRIDDEN, "someone lifted our cordon for this finding")
     if budget.is_last(case.node):
         return Block(Rail.LAST_NODE, "no other node could take its pods")
-    overrun = partial(budget.cordon_overrun, can_wait=can_wait(case, reasons))
+    waits = can_wait(case, reasons)
+    overrun = partial(budget.cordon_overrun, can_wait=waits)
     return (
-        node_attempts_block(case, journal, Action.CORDON)
-        or budget_block(case, journal, Action.CORDON, budget.reserve, overrun)
+        # A cordon that keeps giving way must leave a try for a fault that cannot wait.
+        node_attempts_block(case, journal, Action.CORDON, spare_one=waits)
         or _cooling_down(case, reasons[0], journal)
         or retry_block(case, journal, Action.CORDON)
+        or budget_block(case, journal, Action.CORDON, budget.reserve, overrun)
     )
 
 

@@ -35,11 +35,13 @@ def drain_block(case: NodeCase, mark: Mark, journal: Journal) -> Block | None:
 
 
 def _others_evictions(case: NodeCase, mark: Mark, journal: Journal) -> list[datetime]:
+    # Of an older one, the journal may no longer say whether it was ours.
+    window = case.policy.timing.attempt_window_seconds / 2
     return [
         at
         for pod in case.view.evicted_from(case.node.name)
         if (at := evicted_at(pod)) and mark.since and at >= mark.since.replace(microsecond=0)
-        if _predates(pod, mark) and not is_left_by_a_drain(pod)
+        if case.seconds_since(at) < window and _predates(pod, mark) and not is_left_by_a_drain(pod)
         if not taking_effect(journal.on_target(case, Action.EVICT_POD, pod))
     ]
 

@@ -24,8 +24,11 @@ def hand_off_block(case: NodeCase, journal: Journal, budget: Budget) -> Block | 
         return Block(Rail.GPU_PODS_REMAIN, "cannot tell which pods use the node's GPUs")
     claiming = {allocation.pod for allocation in case.report.allocations if allocation.claim}
     users = {held.pod.key for held in gpu_holdings(case)}
+    offered = case.node.status.capacity.keys()
     users |= {
-        p.key for p in case.pods if not p.finished and (p.key in claiming or gpu_requests(p.spec))
+        pod.key
+        for pod in case.pods
+        if not pod.finished and (pod.key in claiming or offered & gpu_requests(pod.spec).keys())
     }
     if users:
         return Block(Rail.GPU_PODS_REMAIN, f"GPU pods are still there: {some_of(sorted(users))}")

@@ -38,21 +38,33 @@ _CORDON_WAIVED = (
 def plan_nodes(nodes: list[NodeDiagnosis], guards: Guards) -> dict[str, list[Step]]:
     """Urgent faults get the budget first, and those that can wait then make room for them."""
     urgent = guards.budget.urgent
-    urgent -= {node.case.node.name for node in nodes}
+    was_urgent = {name for node in nodes if (name := node.case.node.name) in urgent}
+    urgent -= was_urgent
     plans: dict[str, list[Step]] = {node.case.node.name: [] for node in nodes}
     for node in sorted(nodes, key=lambda each: can_wait(each.case, each.proven)):
         name = node.case.node.name
         plans[name] = plan_node(node, guards)
-        if waits_for_room(plans[name]) and not can_wait(node.case, node.proven):
+        if _claims_room(node, plans[name], had_a_claim=name in was_urgent):
             urgent.add(name)
     for node in nodes:
-        if node.case.node.name in urgent:  # so that it shows the room that is being made
-            plans[node.case.node.name] = plan_node(node, guards)
+        name = node.case.node.name
+        if name in urgent and waits_for_room(plans[name]):  # so that it shows the room being made
+            plans[name] = plan_node(node, guards)
     return plans
 
 
 def waits_for_room(plan: list[Step]) -> bool:
     return any(step.blocked_by in (Rail.CORDON_BUDGET, Rail.MAKING_ROOM) for step in plan[:2])
+
+
+def _claims_room(node: NodeDiagnosis, plan: list[Step], *, had_a_claim: bool) -> bool:
+    """Only if the budget is its one obstacle, and then until it is cordoned, or another flaps."""
+    cordon = next((step for step in plan[:2] if step.action is Action.CORDON), None)
+    if cordon is None or can_wait(node.case, node.proven):
+        return False
+    if waits_for_room(plan):
+        return stand_back(node.case) is None
+    return had_a_claim and cordon.blocked_by in (None, Rail.RETRY_WAIT, Rail.WRITE_FAILING)
 
 
 def plan_node(diagnosis: NodeDiagnosis, guards: Guards) -> list[Step]:

@@ -156,15 +156,19 @@ def test_uninstalling_releases_only_the_nodes_that_are_well(cluster, product):
     product.order("pause")
     mended.kubelet.reboot()
     mended.wait_for_report()
+    product.order("pause", mended.name)
+    said = product.order("release", "--all").stdout
+    assert "Left gpu-4 cordoned: the node is paused" in said
+    assert "The cordon on gpu-3 is someone else's, so it stays." in said
+    product.order("resume", mended.name)
     lines = product.order("release", "--all").stdout.splitlines()
 
-    assert lines[1].startswith(f"Left gpu-1 cordoned: STILL FAULTY. {FAULT}: The GPU in slot")
-    assert lines[2:5] == [
+    assert lines[0].startswith(f"Left gpu-1 cordoned: STILL FAULTY. {FAULT}: The GPU in slot")
+    assert lines[1:3] == [
         f"Left gpu-2 cordoned: HEALTH UNKNOWN. It was cordoned for {FAULT}.",
-        "The cordon on gpu-3 is someone else's, so it stays.",
         "Released gpu-4: no fault found.",
     ]
-    assert lines[5].startswith("Still cordoned: gpu-1, gpu-2.")
+    assert lines[3].startswith("Still cordoned: gpu-1, gpu-2.")
     assert [node.cordoned for node in nodes] == [True, True, True, False]
     assert "GPUNeedsReboot" not in broken.conditions
 

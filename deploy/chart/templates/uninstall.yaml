@@ -1,6 +1,9 @@
 {{- if and (include "gpu-warden.repairs" .) .Values.remediator.releaseOnUninstall }}
 {{- /* After the deletion, so that no remediator is left to cordon the nodes again. */}}
 {{- $rights := dict "helm.sh/hook" "post-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $config := pick (.Values.remediator.config | default dict) "handOff" "plugins" "trustUnprovenReports" }}
+{{- /* The policy goes together with the exporters, so it has guarded their last reports. */}}
+{{- if include "gpu-warden.hasAdmissionPolicy" . }}{{ $_ := set $config "trustUnprovenReports" true }}{{ end }}
 {{- $name := "gpu-warden-release" -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -75,7 +78,7 @@ spec:
           env:
             # The config's ConfigMap is gone by now, and it names the hand-off's labels.
             - name: CONFIG
-              value: {{ pick (.Values.remediator.config | default dict) "handOff" "plugins" | toJson | quote }}
+              value: {{ toJson $config | quote }}
             - name: INSTALLED
               valueFrom: {configMapKeyRef: {name: gpu-remediator, key: config.yaml, optional: true}}
             - {name: GPU_WARDEN_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}

@@ -14,7 +14,7 @@ from remediator.cluster.snapshot.kinds import Item
 from remediator.diagnose.absent_plugins import known_refusal
 from remediator.diagnose.admission import known_rejection
 from remediator.diagnose.clues import known_errors
-from remediator.diagnose.start_errors import device_error
+from remediator.diagnose.start_errors import known_device_error
 from remediator.model.credentials import without_credentials
 from remediator.model.gangs import GROUP_KEYS
 from remediator.model.gpunode import GpuNode
@@ -148,8 +148,7 @@ def _message(text: str, *, quote: bool) -> str:
     """Of a tenant's text, only the known errors in it."""
     if quote or not text:
         return without_credentials(text)
-    error = device_error(text)
-    return "\n".join(dict.fromkeys([*known_errors(text), *([error[0]] if error else [])]))
+    return "\n".join(dict.fromkeys(filter(None, (*known_errors(text), known_device_error(text)))))
 
 
 def _blanked(part: _Worded) -> _Worded:

@@ -19,6 +19,10 @@ SECRET = "hunter2"
 ERRORS = [
     *(text for _, _, text in IN_A_WORKLOAD + IN_THE_PLUGIN),
     f"{HOOK}device error: {gpu_id('old')}: unknown device",
+    f"{HOOK}device error: {SECRET}: unknown device",
+    f"unresolvable CDI devices {SECRET}.nvidia.com/{SECRET}={SECRET}",
+    f"No help topic for '{SECRET}'",
+    f"nvidia-container-cli: {SECRET} error",
     f"error mounting /{SECRET}/libcuda.so to {SECRET}: no such file",
     "Allocate failed due to rpc error: GPU is lost",
 ]
@@ -56,7 +60,7 @@ def test_of_a_tenants_text_only_the_known_error_is_quoted(program, tmp_path):
         assert SECRET not in saved(snapshot, tmp_path / str(number)), error
 
 
-@pytest.mark.parametrize("error", [text for _, _, text in IN_A_WORKLOAD] + ERRORS[-3:-1])
+@pytest.mark.parametrize("error", [text for _, _, text in IN_A_WORKLOAD] + ERRORS[-7:-1])
 def test_a_saved_snapshot_still_gives_the_findings(error, tmp_path):
     snapshot = cluster(node(), make.pod(status=make.cannot_start(f"{SECRET} {error}")))
 

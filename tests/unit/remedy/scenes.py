@@ -179,7 +179,7 @@ def tried(action, ago=MINUTE, outcome="done", *, node=NODE, pod=None, finding_id
 class Decision(make.Result):
     """What a live run would decide, for what no snapshot holds: a journal, a database's state."""
 
-    def __init__(self, objects, *attempts, before=(), config=None, store_error=None):
+    def __init__(self, objects, *attempts, before=(), config=None, store_error=None, urgent=None):
         """`before` are earlier states that the same process has seen."""
         past, policy = Past(), msgspec.convert(config or {}, Policy)
         for state in (*before, objects):
@@ -189,7 +189,9 @@ class Decision(make.Result):
             nodes = [diagnose_node(case) for case in cases_without_history(fleet)]
             for node in nodes:
                 past.update(node.case.node.name, node.findings, now, sure=node.sure)
-        guards = Guards(Journal(attempts), Budget(fleet), None, lambda _: store_error)
+        guards = Guards(
+            Journal(attempts), Budget(fleet, urgent=urgent), None, lambda _: store_error
+        )
         plans = list(plan_nodes(nodes, guards).values())
         self.attention = {
             finding.code: attention(finding, plan, dry_run=False)

@@ -55,6 +55,12 @@ def test_our_own_eviction_is_no_drain():
     assert steps(evicted(train()), attempts=[tried("evict-pod", pod=train())]) == RELEASED
 
 
+def test_nor_is_one_that_the_journal_has_forgotten():
+    old = evicted(train(age=9 * make.DAY), ago=2 * make.DAY)
+
+    assert steps(old, since=3 * make.DAY) == RELEASED
+
+
 def test_a_tools_drain_is_not_noted():
     rebooting = {"weave.works/kured-reboot-in-progress": "now"}
 

@@ -4,9 +4,18 @@ import pytest
 
 from tests.unit import builders as make
 from tests.unit.builders import dry_run
-from tests.unit.remedy.scenes import FAILED, LOST, REMAP_PENDING, failing_node, marked
+from tests.unit.remedy.scenes import (
+    FAILED,
+    LOST,
+    REMAP_PENDING,
+    Decision,
+    cluster,
+    failing_node,
+    marked,
+    tried,
+)
 
-CONFIG = {"limits": {"cordonedShare": 1}, "breaker": {"share": 1}}
+CONFIG = {"limits": {"cordonedShare": 1}}
 
 
 def fleet(*nodes):
@@ -61,7 +70,24 @@ def test_only_a_node_that_is_fit_for_work_gives_way(first):
     assert [step for step in planned if step[1] == "uncordon"] == [("a-1", "uncordon", None)]
 
 
-def test_no_room_is_made_for_a_node_that_would_not_be_cordoned():
-    paused = failing_node("z", make.node("z", annotations={"gpuwarden.io/paused": "true"}))
+@pytest.mark.parametrize("held", [{"annotations": {"gpuwarden.io/paused": "true"}}, {"age": 10}])
+def test_no_room_is_made_for_a_node_that_would_not_be_cordoned(held):
+    planned = steps(fleet(*map(waiting, range(5)), failing_node("z", make.node("z", **held))))
 
-    assert steps(fleet(*map(waiting, range(5)), paused)) == [("z", "cordon", "paused")]
+    assert [step[:2] for step in planned] == [("z", "cordon")]
+
+
+@pytest.mark.parametrize(("fault", "rail"), [(REMAP_PENDING, "node-attempts"), (LOST, None)])
+def test_cordons_that_gave_way_leave_a_try_for_an_urgent_fault(fault, rail):
+    earlier_cordons = [tried("cordon", make.HOUR) for _ in range(4)]
+
+    assert Decision(cluster(fault, idle=True), *earlier_cordons).steps == [("cordon", rail)]
+
+
+def test_the_room_is_kept_while_the_urgent_cordon_is_tried_again():
+    objects = fleet(failing_node("a", fault=REMAP_PENDING), failing_node("z"))
+    denied, config = tried("cordon", 1, "denied", node="z"), {"limits": {"cordonedNodes": 1}}
+
+    decision = Decision(objects, denied, config=config, urgent={"z"})
+
+    assert decision.steps == [("cordon", "cordon-budget"), ("cordon", "retry-wait")]

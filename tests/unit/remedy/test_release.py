@@ -225,3 +225,10 @@ def test_no_release_while_the_node_shows_no_allocatable_gpu(plugin_age, rail):
     assert result(0).steps == [("uncordon", rail)]
     assert ("node-awaiting-release" in result(0).codes) == (rail == "unverified")
     assert result(2).steps == [("uncordon", None)]
+
+
+def test_gpus_under_a_name_of_their_own_count_as_on_offer():
+    name = "nvidia.com/l40s-highmem"
+    node = marked("plugin-stale-inventory", resource=name)
+
+    assert dry_run(cluster(node=node, idle=True, resource=name)).steps == [("uncordon", None)]

@@ -98,8 +98,8 @@ def test_events_make_no_storm(reason):
     assert result.one("gpu-missing")["from_tenant"]
 
 
-DATA = {"name": "data", "hostPath": {"path": "/mnt/data"}}
-SHARED_MEMORY = {"name": "shm", "hostPath": {"path": "/dev/shm"}}
+DATA = {"name": "data", "hostPath": {"path": "/mnt/data/var/lib/kubelet/device-plugins"}}
+SHARED_MEMORY = {"name": "shm", "hostPath": {"path": "/dev/shm/kubelet"}}
 
 
 def daemon(**spec):
@@ -166,6 +166,26 @@ def test_a_daemon_set_whose_pods_are_refused_hides_no_finding():
     theirs["metadata"]["creationTimestamp"] = make.ago(1)
 
     assert dry_run([*offers_nothing(), theirs]).findings == dry_run(offers_nothing()).findings
+
+
+def test_a_look_alike_daemon_set_does_not_get_into_the_advice_for_the_real_one():
+    machine = make.node(gpus=None, taints=["dedicated=ml:NoSchedule"])
+    real = [machine, make.gpu_node(machine, offered=[]), make.pod(gpus=None), make.daemon_set()]
+    theirs = make.daemon_set("theirs", "team", tolerations=[{"operator": "Exists"}])
+    noise = [theirs, make.event(theirs, "FailedCreate", 'violates PodSecurity "baseline:latest"')]
+
+    assert dry_run(real + noise).findings == dry_run(real).findings
+    fix = dry_run(real[:-1] + noise).one("plugin-not-scheduled")["fix"]
+    assert fix.startswith("First make sure that DaemonSet team/theirs is yours")
+
+
+def test_a_made_up_gpu_resource_holds_no_hand_off_back():
+    theirs = tenants(gpus=1, resource="example.com/gpu")
+    objects = cluster(FAILED, node=marked(), idle=True, more=[theirs])
+
+    assert dry_run(objects, config={"handOff": {"condition": "GPUFault"}}).steps == [
+        ("hand-off", None)
+    ]
 
 
 def overridden():
@@ -293,8 +313,13 @@ def subjects_in(folder):
 
 
 def confirmed(result):
-    findings = result["findings"]
-    return {each["id"] for each in findings if each["confidence"] == "confirmed"}
+    """With the advice of each, unless that may rightly be about a tenant's pod or DaemonSet."""
+    about_them = ("plugin-not-scheduled", "pod-cannot-fit", "pod-rejected-at-admission")
+    return {
+        (each["id"], None if each["code"] in about_them else each["fix"])
+        for each in result["findings"]
+        if each["confidence"] == "confirmed"
+    }
 
 
 @pytest.mark.parametrize("fixture", [*SCENES, *sorted(RECORDED)])
