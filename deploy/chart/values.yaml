@@ -1,57 +1,70 @@
-# docs/install.md explains the choices. Unknown keys are refused.
+# See docs/install.md for help with these values. Helm rejects any key that the chart does not know.
 
 image:
-  # Required: where you pushed the image that deploy/Containerfile builds.
+  # You must set this. Build the image from deploy/Containerfile, and give the repository that you
+  # pushed it to.
   repository: ""
-  # Empty means the chart's appVersion. A digest (sha256:…) wins over the tag.
+  # If the tag is empty, the chart's appVersion is used. If you set a digest (sha256:…), the tag is
+  # ignored.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets.
+  # The names of the Secrets that are needed to pull the image.
   pullSecrets: []
 
-# generic, k3s, rke2, microk8s or gke.
+# Your Kubernetes distribution: generic, k3s, rke2, microk8s or gke.
 distribution: generic
-# Shown in Slack messages.
+# A name for this cluster, which appears in the title of each Slack message.
 clusterName: ""
-# The URL of this repository's docs/ folder. Alerts and Slack messages link to the runbook in it.
+# The URL at which your team can read this repository's docs/ folder. Alerts and Slack messages use
+# it to link to the runbook.
 docsUrl: ""
-# text or json, for the remediator.
+# The format of the remediator's log: text or json.
 logFormat: text
 
 namespace:
-  # Make the namespace part of the release, with the Pod Security labels that the exporter needs.
+  # Set this to true to have the chart create the namespace, with the Pod Security labels that allow
+  # the privileged exporter.
   create: false
 
 crd:
+  # Install the GPUNode CRD. Each exporter writes its node's report to a GPUNode.
   install: true
 
 admissionPolicy:
-  # Lets an exporter write only its own node's GPUNode. Left out before Kubernetes 1.30.
-  # Without it, no step is taken on a report.
+  # Install a policy that lets each exporter write only the GPUNode of its own node. It needs
+  # Kubernetes 1.30, and is left out on older clusters.
+  # Without it, the remediator makes no repair that is based on an exporter's report.
   enabled: true
 
+# The exporter is a DaemonSet that checks the GPUs on each node.
 exporter:
-  # The config file of docs/gpu-health.md, such as {ignore: ["0000:3b:00.0"], xids: {"109": watch}}.
+  # The exporter's settings, which docs/gpu-health.md describes under "Config". For example:
+  # {ignore: ["0000:3b:00.0"], xids: {"109": watch}}
   config: {}
-  # Also serve dcgm-exporter's metric names.
+  # Also serve metrics under dcgm-exporter's names, for dashboards that expect them.
   dcgmNames: false
-  # Paths on the node.
+  # The node's root file system. This and the next three values are paths on the node.
   hostRoot: /
-  # Where it remembers faults across restarts.
+  # The folder in which the exporter saves GPU faults, so that it remembers them after a restart.
   stateDir: /var/lib/gpu-warden
-  # The kubelet's --root-dir. Empty means the distribution's.
+  # The kubelet's --root-dir. If this is empty, the usual folder for your distribution is used.
   kubeletDir: ""
-  # The kubelet keeps this in /var/lib/kubelet/device-plugins, whatever its --root-dir.
+  # The folder with the device plugins' sockets. You rarely need to set it, because the kubelet uses
+  # /var/lib/kubelet/device-plugins even if it has another --root-dir.
   devicePluginDir: ""
-  # None is only for nodes whose / is a private mount; a driver mounted later is then not seen.
+  # Set this to None only if / is a private mount on your nodes. The exporter then cannot see a
+  # driver that is mounted after it has started.
   mountPropagation: HostToContainer
-  # Empty means the chart's own class, which evicts nothing. Another may evict a training job.
+  # If this is empty, the chart's own PriorityClass is used, which never preempts other pods. With
+  # another class, starting the exporter may evict a training job.
   priorityClassName: ""
-  # Grant the quota without which some clusters refuse a system-* priority. Always done on GKE.
+  # Create the ResourceQuota that some clusters require for pods with a system-* priority class. On
+  # GKE it is always created.
   priorityQuota: false
   resources:
-    # So that it fits on a full node. A request that is left out would be as high as its limit.
+    # The requests are zero so that the exporter fits on a full node. Do not remove them, because
+    # Kubernetes sets a missing request to the limit.
     requests: {cpu: "0", memory: "0"}
     limits: {memory: 512Mi}
   nodeSelector: {kubernetes.io/os: linux}
@@ -60,7 +73,7 @@ exporter:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
-          # Virtual nodes run no DaemonSet.
+          # Skip virtual nodes, which cannot run DaemonSet pods.
           - matchExpressions:
               - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
               - {key: type, operator: NotIn, values: [virtual-kubelet]}
@@ -74,27 +87,32 @@ exporter:
   podLabels: {}
   podAnnotations: {}
 
+# The remediator is the controller that diagnoses GPU problems and repairs them.
 remediator:
   enabled: true
-  # While true, it only plans, and is granted no write at all.
+  # While this is true, the remediator only plans repairs, and has no permission to change anything
+  # in the cluster. Set it to false to turn repairs on.
   dryRun: true
-  # More than one needs database.postgres. A dry run elects no leader, so it always runs one.
+  # To run more than one replica, you must set database.postgres. A dry run has no leader election,
+  # so it always runs one replica.
   replicas: 1
-  # The config file of docs/configure.md.
+  # The remediator's settings, which docs/configure.md describes.
   config: {}
-  # With dryRun false: `helm uninstall` releases the nodes that are well, and names the others.
+  # If repairs are on, `helm uninstall` runs a Job that uncordons the healthy nodes that gpu-warden
+  # had cordoned. The Job's log names the nodes that stay cordoned.
   releaseOnUninstall: true
-  # Empty means the chart's own class, which evicts nothing.
+  # If this is empty, the chart's own PriorityClass is used, which never preempts other pods.
   priorityClassName: ""
   resources:
     requests: {cpu: 50m, memory: 200Mi}
     limits: {memory: 1Gi}
   nodeSelector: {kubernetes.io/os: linux}
-  # Cordons are tolerated whatever is set here.
+  # The remediator always tolerates cordoned nodes as well, because its volume may be on a node that
+  # it has cordoned.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
     - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
-  # It prefers nodes that have none of these labels.
+  # These labels identify GPU nodes. The remediator prefers to run on a node that has none of them.
   gpuNodeLabels:
     - nvidia.com/gpu.present
     - feature.node.kubernetes.io/pci-10de.present
@@ -104,7 +122,7 @@ remediator:
     - k8s.amazonaws.com/accelerator
     - karpenter.k8s.aws/instance-gpu-count
     - kubernetes.azure.com/accelerator
-  # A key given here, such as nodeAffinity, replaces the chart's own.
+  # A key that you set here, such as nodeAffinity, replaces the chart's own value for that key.
   affinity: {}
   podSecurityContext:
     runAsNonRoot: true
@@ -114,40 +132,47 @@ remediator:
     fsGroupChangePolicy: OnRootMismatch
     seccompProfile: {type: RuntimeDefault}
   probes:
-    # Ten minutes, for a migration of the database.
+    # The startup probe allows ten minutes, so that a database migration has time to finish.
     startup: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 300}
     liveness: {periodSeconds: 30, timeoutSeconds: 10, failureThreshold: 4}
     readiness: {periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 3}
   extraArgs: []
   extraEnv: []
-  # For example, the certificate authority of your Postgres.
+  # Use these to mount extra files, such as the CA certificate of your Postgres server.
   extraVolumes: []
   extraVolumeMounts: []
   podLabels: {}
   podAnnotations: {}
 
 database:
-  # SQLite's volume. It must be a block device or a local disk, not NFS.
+  # By default, the remediator keeps its history in SQLite on this volume. The volume must be a
+  # block device or a local disk. Do not use NFS.
   persistence:
-    # Set false where there is no StorageClass. The history then ends with the pod.
+    # Set this to false if the cluster has no StorageClass. The history is then lost whenever the
+    # pod is replaced.
     enabled: true
-    # Empty means the cluster's default; "-" means none, for a volume that you made yourself.
+    # If this is empty, the cluster's default StorageClass is used. Set it to "-" to use no class,
+    # for a PersistentVolume that you created yourself.
     storageClass: ""
     size: 2Gi
     existingClaim: ""
-  # A Secret that holds postgresql://USER:PASSWORD@HOST/DATABASE. It replaces SQLite.
+  # To use Postgres instead of SQLite, name a Secret that holds a URL of the form
+  # postgresql://USER:PASSWORD@HOST/DATABASE.
   postgres:
     secretName: ""
     urlKey: url
 
 slack:
-  # A Secret that holds a webhook URL or, if channel is set, a bot token.
+  # To post to Slack, name a Secret that holds a webhook URL. To use a bot token instead, put the
+  # token in the Secret and set channel. See docs/slack.md.
   secretName: ""
   channel: ""
+  # The keys under which the Secret holds the webhook URL or the token.
   webhookUrlKey: webhook-url
   tokenKey: token
 
-# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+# podMonitor sets up scraping, and prometheusRule installs the alert rules. Both need the Prometheus
+# Operator. Give them the labels that your Prometheus selects.
 podMonitor:
   enabled: false
   interval: 30s
@@ -156,18 +181,19 @@ prometheusRule:
   enabled: false
   labels: {}
 
-# ConfigMaps for Grafana's sidecar.
+# Install the dashboards as ConfigMaps, for Grafana's sidecar to load.
 dashboards:
   enabled: false
-  # Empty means the release's.
+  # If this is empty, the ConfigMaps go in the release's namespace.
   namespace: ""
   labels: {grafana_dashboard: "1"}
   annotations: {}
 
 networkPolicy:
   enabled: false
-  # Who may read /metrics. Empty means nobody.
+  # The peers that may read /metrics. If the list is empty, nobody may.
   scrapers:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
-  # Open, since only you know where the API server, DNS, Postgres and Slack are.
+  # All outgoing traffic is allowed by default. If you restrict it, allow the API server, DNS,
+  # Postgres and Slack.
   egress: [{}]
