@@ -56,23 +56,39 @@ def _onlooker(options: dict[str, Any]) -> tuple[Prober, StateFolder]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(VERSION, prog_name="gpu-exporter")
 def main() -> None:
-    """Report a node's GPUs, and what its kubelet believes about them."""
+    """Check a node's GPUs, and compare them with what the kubelet advertises.
+
+    Start with `gpu-exporter report`, which changes nothing. To learn more about a command, run
+    `gpu-exporter COMMAND --help`.
+    """
 
 
 @main.command()
 @probe_options
 @click.option(
-    "--listen", default=":9405", metavar="HOST:PORT", callback=host_and_port, help="Where to serve."
+    "--listen",
+    default=":9405",
+    metavar="HOST:PORT",
+    callback=host_and_port,
+    help="Serve /metrics, /healthz and /readyz at this address. Without a host, listen on"
+    " every address.",
 )
 @cluster_options
-@seconds_option("--interval", 15, "Time between probes.")
-@seconds_option("--heartbeat", Settings.heartbeat, "Time between writes while nothing changes.")
+@seconds_option("--interval", 15, "Read the GPUs this often.")
+@seconds_option(
+    "--heartbeat", Settings.heartbeat, "Update the GPUNode this often even if nothing has changed."
+)
 @seconds_option(
     "--idle-interval",
     Settings.idle_interval,
-    "Time between probes of an idle GPU without persistence mode.",
+    "Read an idle GPU only this often if its persistence mode is off, to avoid waking it.",
 )
-@click.option("--dcgm-names", is_flag=True, help="Also serve dcgm-exporter's DCGM_FI_* metrics.")
+@click.option(
+    "--dcgm-names",
+    is_flag=True,
+    help="Also serve metrics under dcgm-exporter's names (DCGM_FI_*), for dashboards that"
+    " expect them.",
+)
 def run(
     node_name: str,
     listen: tuple[str, int],
@@ -84,7 +100,11 @@ def run(
     dcgm_names: bool,
     **options: Any,
 ) -> None:
-    """Serve /metrics and keep this node's GPUNode up to date."""
+    """Monitor this node's GPUs until stopped.
+
+    This serves Prometheus metrics, and keeps a report up to date in the GPUNode object that is
+    named after this node.
+    """
     logging.Formatter.converter = time.gmtime
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%TZ")
     log.setLevel(logging.INFO)
@@ -117,11 +137,21 @@ def run(
 @main.command()
 @probe_options
 @cluster_options
-@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    help="Print the result in this format.",
+)
 def report(
     node_name: str, kubeconfig: Path | None, context: str | None, output: str, **options: Any
 ) -> None:
-    """Probe once and print the result. It needs no cluster, but asks one if it can."""
+    """Check this node's GPUs once, and print the result.
+
+    This command changes nothing. It works without a cluster, but if it can reach one, it also shows
+    how many GPUs the API server lists for the node.
+    """
     prober, problem = _onlooker(options)[0], None
     api = Api(AccessFinder(kubeconfig, context), _USER_AGENT, _IMPATIENT_SECONDS)
     lookout = Lookout(api, node_name)
@@ -143,11 +173,13 @@ def report(
 @main.command()
 @probe_options
 @click.argument("gpus", metavar="[GPU]...", nargs=-1)
-@click.option("--all", "every", is_flag=True, help="Clear every GPU of the node.")
+@click.option("--all", "every", is_flag=True, help="Clear the faults of every GPU on the node.")
 def clear(gpus: tuple[str, ...], every: bool, **options: Any) -> None:
-    """Forget the faults of GPUs, named by UUID, PCI address or index.
+    """Clear the saved faults of GPUs that you have repaired.
 
-    What the driver still reports comes back at once.
+    Name each GPU by its UUID, PCI address or index, or pass --all. You need this after a GPU reset
+    that the exporter did not notice. Any problem that the driver still reports comes back
+    immediately.
     """
     if every == bool(gpus):
         raise click.UsageError("name a GPU, or give --all")

@@ -59,43 +59,48 @@ def probe_options(command: _Command) -> _Command:
             type=click.Path(exists=True, file_okay=False, path_type=Path),
             default="/",
             envvar="GPU_WARDEN_HOST_ROOT",
-            help="Where the host's file system is mounted.",
+            help="Read the node's files from this folder, where its root file system is mounted.",
         ),
         click.option(
             "--node-name",
             envvar="NODE_NAME",
             callback=_node_name,
-            help="This Node's name.  [default: $NODE_NAME, else the host name]",
+            help="Use this as the name of the Node. The default is $NODE_NAME, or else the host"
+            " name.",
         ),
         click.option(
             "--kubelet-dir",
             envvar="GPU_WARDEN_KUBELET_DIR",
             type=folder,
-            help="The kubelet's folder, as we see it.  [default: HOST_ROOT/var/lib/kubelet]",
+            help="Look for the kubelet's files in this folder. Give the path as the exporter sees"
+            " it. The default is var/lib/kubelet under --host-root.",
         ),
         click.option(
             "--device-plugin-dir",
             envvar="GPU_WARDEN_DEVICE_PLUGIN_DIR",
             type=folder,
-            help="The folder with its checkpoint.  [default: KUBELET_DIR/device-plugins]",
+            help="Look for the kubelet's device checkpoint in this folder. The default is"
+            " device-plugins under --kubelet-dir.",
         ),
         click.option(
             "--state-dir",
             envvar="GPU_WARDEN_STATE_DIR",
             type=folder,
-            help="Where faults are remembered.  [default: HOST_ROOT/var/lib/gpu-warden]",
+            help="Use this folder for the saved GPU faults, which survive a restart. The default"
+            " is var/lib/gpu-warden under --host-root.",
         ),
         click.option(
             "--config",
             envvar="GPU_WARDEN_EXPORTER_CONFIG",
             type=click.Path(readable=False, path_type=Path),
             callback=_config,
-            help="A TOML file: GPUs to ignore, NVML's folder, Xids to class otherwise, and more.",
+            help="Read settings from this TOML file, such as which GPUs to ignore. See"
+            " docs/gpu-health.md.",
         ),
         seconds_option(
             "--nvml-timeout",
             Settings.nvml_timeout,
-            "How long a driver may take before it counts as hung.",
+            "Treat the GPU driver as hung if it has not answered after this long.",
         ),
     ]
     for option in reversed(options):
@@ -105,5 +110,10 @@ def probe_options(command: _Command) -> _Command:
 
 def cluster_options(command: _Command) -> _Command:
     file = click.Path(readable=False, path_type=Path)
-    command = click.option("--context", help="As in kubectl.")(command)
-    return click.option("--kubeconfig", type=file, help="As in kubectl.")(command)
+    command = click.option("--context", help="Use this context from the kubeconfig.")(command)
+    return click.option(
+        "--kubeconfig",
+        type=file,
+        help="Use this kubeconfig file. By default, the command looks where kubectl does, and"
+        " then tries the pod's service account.",
+    )(command)
