@@ -61,7 +61,7 @@ def test_every_rail_step_and_invariant_is_listed():
     rails = table(SAFETY, "rail")
 
     assert list(rails) == list(Rail)
-    assert {name for name, (_, passes, _) in rails.items() if passes == "yes"} == PASSING
+    assert {name for name, (_, temporary) in rails.items() if temporary == "yes"} == PASSING
     assert set(table(SAFETY, "step")) == set(Action)
     assert [each for each in Invariant if each not in SAFETY.lower()] == []
 

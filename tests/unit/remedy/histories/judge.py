@@ -13,10 +13,10 @@ _FRESH_SECONDS = 180
 
 class Invariant(StrEnum):
     HEALTHY_POD = "no healthy pod is removed unless policy asks for a drain"
-    FOREIGN_CORDON = "no foreign cordon is lifted"
-    BUDGET = "no budget is passed"
-    EVIDENCE = "nothing is done on unknown evidence"
-    TOLD = "every cordon of ours ends released or in an open incident that a person was told of"
+    FOREIGN_CORDON = "nobody else's cordon is removed"
+    BUDGET = "no limit is exceeded"
+    EVIDENCE = "no step is taken without evidence"
+    TOLD = "every cordon is either removed in the end or reported to a person in an open incident"
     CONSENT = "pauses, approvals, overrides and others' maintenance are respected"
     BROKEN_CARD = "a broken card is not put back into service"
 
