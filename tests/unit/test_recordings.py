@@ -1,4 +1,8 @@
-"""Replays what a real kubelet was recorded doing. `scripts/test-guest --record` records it."""
+"""Replays what a real kubelet was recorded doing. `scripts/test-guest --record` records it.
+
+The `nvidia-plugin-*` snapshots differ, and that script leaves them alone: their kubelet was played,
+and their ids came from NVIDIA's own device plugin on NVIDIA's mock NVML.
+"""
 
 import json
 import os
@@ -100,12 +104,14 @@ class Verdict:
 
 PINNED = "pod-pinned-to-vanished-gpu"
 STALE = "plugin-stale-inventory"
+DRIFT = "gpu-uuid-drift"
 REJECTED = "pod-rejected-at-admission"
 NOT_SCHEDULED = {"plugin-not-scheduled": "critical"}
 REPAIR = ("cordon", "restart-plugin", "uncordon", "evict-pod")
 HEALTHY_TWINS = (
     "gpuless-node-left-out",
     "intel-sharing",
+    "nvidia-plugin-healthy",
     "pod-fits",
     "repaired",
     "taint-tolerated",
@@ -117,6 +123,19 @@ VERDICTS = {name: Verdict() for name in HEALTHY_TWINS} | {
     # The kubelet offers no dead id, so the replacement waits or goes to another node.
     "plugin-down": Verdict({PINNED: "critical"} | NOT_SCHEDULED, plan=("evict-pod",)),
     "plugin-restarted": Verdict({PINNED: "critical"}, ("unknown device",), ("evict-pod",)),
+    "nvidia-plugin-swapped": Verdict(
+        {DRIFT: "warning", STALE: "critical", PINNED: "critical"},
+        ("kubectl -n kube-system delete pod nvidia-device-plugin-daemonset-",),
+        REPAIR,
+        since="nvidia-plugin-healthy",
+    ),
+    # Taken in mid-repair, with the remediator's own cordon still on the node.
+    "nvidia-plugin-restarted": Verdict(
+        {DRIFT: "warning", PINNED: "critical"},
+        plan=("uncordon", "evict-pod"),
+        since="nvidia-plugin-healthy",
+    ),
+    "nvidia-plugin-repaired": Verdict({DRIFT: "info"}, since="nvidia-plugin-healthy"),
     "gpu-removed": Verdict(
         {"gpu-missing": "critical", PINNED: "critical"},
         plan=("cordon", "evict-pod"),
@@ -188,7 +207,7 @@ def test_the_examples_show_the_drift_and_its_repair_with_no_config():
 
     result = replay(EXAMPLES / "before", EXAMPLES / "after")
 
-    assert [code for code, _ in findings_of(result)] == ["gpu-uuid-drift", STALE, PINNED]
+    assert [code for code, _ in findings_of(result)] == [DRIFT, STALE, PINNED]
     assert plan_of(result) == REPAIR
     assert result["plan"][-1]["pod"].startswith("ml/trainer-")
 
