@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.model.finding import Finding
 from remediator.model.history import Change
 from remediator.model.step import Attempt, Step

@@ -11,9 +11,10 @@ from remediator.cli.reading import read_cluster, read_snapshot
 from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
-from remediator.diagnose.case import cases_without_history
-from remediator.diagnose.checks import Diagnosis, all_lookups, diagnose_cluster, diagnose_node
-from remediator.diagnose.fleet import Fleet
+from remediator.context.diagnosis import Diagnosis
+from remediator.context.fleet import Fleet
+from remediator.context.node import cases_without_history
+from remediator.diagnose.runner import all_lookups, diagnose_cluster, diagnose_node
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Severity
 from remediator.model.policy import Policy

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from remediator.cli.outline import Entry, outline
 from remediator.cli.terminal import console, print_json
-from remediator.diagnose.checks import Diagnosis
+from remediator.context.diagnosis import Diagnosis
 from remediator.model.finding import Code, Finding, Severity, Unchecked
 from remediator.model.step import Action, Step
 from remediator.model.text import count, printable, some_of

@@ -19,8 +19,8 @@ from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.notify import notifying
 from remediator.notify.settings import Settings, slack_settings
-from remediator.reconcile.loop import Loop
-from remediator.reconcile.rounds import Assessment, Rounds
+from remediator.reconcile.controller import Loop
+from remediator.reconcile.reconciler import Assessment, Rounds
 from remediator.store.database import StoreError, WrongDatabase
 from remediator.store.location import default_url
 from remediator.store.store import Store

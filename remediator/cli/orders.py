@@ -13,9 +13,10 @@ from remediator.cluster import patches
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.orders import change_node, leader_in, read_control
-from remediator.diagnose.case import cases_without_history
-from remediator.diagnose.checks import NodeDiagnosis, diagnose_node, lookups
-from remediator.diagnose.fleet import Fleet
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.context.fleet import Fleet
+from remediator.context.node import cases_without_history
+from remediator.diagnose.runner import diagnose_node, lookups
 from remediator.model import orders
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Code

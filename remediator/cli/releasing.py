@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from remediator.cluster import patches
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.orders import change_node, read_node
-from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.release import release_block
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.context.release import release_block
 from remediator.model import cordon, handoff, orders
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Code, Finding
+from remediator.model.incidents import is_fault
 from remediator.model.objects import Node
-from remediator.model.past import is_fault
 from remediator.model.rail import Rail
 from remediator.model.remedies import cordon_reasons
 from remediator.model.text import count

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from remediator.cluster.snapshot import Snapshot
 from remediator.model.policy import Policy
 from remediator.reconcile.holders import Holders
-from remediator.reconcile.rounds import Assessment, Rounds
+from remediator.reconcile.reconciler import Assessment, Rounds
 from remediator.store.store import Store
 
 

@@ -16,10 +16,10 @@ from remediator.cli.terminal import progress
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.owner_finder import find_owners
-from remediator.diagnose.checks import all_lookups
+from remediator.diagnose.runner import all_lookups
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
-from remediator.reconcile.rounds import Assessment, Rounds
+from remediator.reconcile.reconciler import Assessment, Rounds
 from remediator.store.location import default_url
 from remediator.store.store import Store
 from remediator.telemetry.logs import log_to_stderr

@@ -12,9 +12,9 @@ from remediator.cluster.client import ApiError, Client
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.snapshot import Snapshot
 from remediator.cluster.snapshot.save import require_unused, save_snapshot
-from remediator.diagnose.case import cases_without_history
-from remediator.diagnose.checks import all_lookups
-from remediator.diagnose.fleet import Fleet
+from remediator.context.fleet import Fleet
+from remediator.context.node import cases_without_history
+from remediator.diagnose.runner import all_lookups
 from remediator.model.text import count, printable
 
 

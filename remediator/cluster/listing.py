@@ -10,7 +10,7 @@ from exporter.report.schema import API_PATH
 from remediator.cluster.client import ApiError, Client, Query
 from remediator.cluster.sharing import share
 from remediator.cluster.updates import Malformed, Relisted, Unreadable
-from remediator.diagnose.dra import DRA_DRIVER
+from remediator.context.dra import DRA_DRIVER
 from remediator.model.errors import UserFacingError
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import (

@@ -9,7 +9,7 @@ import msgspec
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.updates import Fetched
 from remediator.confinement import describe
-from remediator.diagnose.pod_state import trouble_of
+from remediator.context.pod_state import trouble_of
 from remediator.model.objects import DisruptionBudget, Event, Pod, Workload
 from remediator.model.view import Kind, Lookup, View
 

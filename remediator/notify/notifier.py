@@ -3,7 +3,7 @@
 import queue
 from datetime import UTC, datetime
 
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.listener import Health, Listener
 from remediator.model.finding import Finding
 from remediator.model.step import Attempt, Step

@@ -9,7 +9,7 @@ from typing import NamedTuple, assert_never
 from remediator.cluster import patches
 from remediator.cluster.writer import EvictPod, Holds, PatchNode, Result, Write, Writer, not_sent
 from remediator.confinement import Confinement
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.model.cordon import Mark, read_mark
 from remediator.model.handoff import Signal
 from remediator.model.step import Action, Attempt, Outcome, Step

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from exporter.report.device_ids import find_gpu
 from exporter.report.schema import Allocation, Gpu, Report
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.dra import published_uuids
+from remediator.context.dra import published_uuids
+from remediator.context.node import NodeCase
 from remediator.model.objects import Node, Pod
 from remediator.model.view import Kind, View
 

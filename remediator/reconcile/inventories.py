@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import islice
 
 from remediator.confinement import Confinement
-from remediator.diagnose.case import fresh_report, machine_of
+from remediator.context.node import fresh_report, machine_of
 from remediator.model.gpunode import published_at
 from remediator.model.history import Change, MachineHistory, Stamp
 from remediator.model.inventory import compare

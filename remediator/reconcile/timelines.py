@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import partial
 
 from remediator.confinement import Confinement
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.context.node import NodeCase
 from remediator.model.finding import Finding, Severity
 from remediator.model.objects import Pod
 from remediator.model.timeline import InvolvedPod, gist, reasons_of

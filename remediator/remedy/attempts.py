@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import takewhile
 
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model.finding import Code
 from remediator.model.objects import Pod
 from remediator.model.rail import Block, Rail

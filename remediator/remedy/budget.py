@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
 
-from remediator.diagnose.case import is_gpu_node
-from remediator.diagnose.fleet import Fleet
-from remediator.diagnose.health import all_gpus_work
+from remediator.context.fleet import Fleet
+from remediator.context.health import all_gpus_work
+from remediator.context.node import is_gpu_node
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code
 from remediator.model.handoff import our_signal

@@ -3,11 +3,11 @@
 from functools import partial
 
 from exporter.report.device_ids import NVIDIA
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.release import can_wait
+from remediator.context.node import NodeCase
+from remediator.context.release import can_wait
 from remediator.model.cordon import Mark, read_mark
 from remediator.model.finding import Code, Finding
-from remediator.model.past import HORIZON
+from remediator.model.incidents import HORIZON
 from remediator.model.plugins import Role
 from remediator.model.rail import Block, Rail
 from remediator.model.remedies import CARD_FAULTS

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model.objects import Pod
 from remediator.model.owners import workload_name
 from remediator.model.rail import PASSING, Block, Rail

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model.cordon import Mark
 from remediator.model.drains import evicted_at, is_left_by_a_drain
 from remediator.model.objects import Pod

@@ -1,6 +1,6 @@
 """When a pod may be evicted."""
 
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model import orders
 from remediator.model.gangs import gang_of, group_of
 from remediator.model.objects import Pod, Workload

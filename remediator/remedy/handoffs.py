@@ -1,11 +1,10 @@
 """When a node may be handed to a tool that reboots or replaces it, and when it is taken back."""
 
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.health import gpu_holdings
-from remediator.diagnose.reports import can_tell
+from remediator.context.health import can_tell, gpu_holdings
+from remediator.context.node import NodeCase
 from remediator.model.finding import Finding
 from remediator.model.handoff import Signal
-from remediator.model.past import is_fault
+from remediator.model.incidents import is_fault
 from remediator.model.rail import Block, Rail
 from remediator.model.resources import gpu_requests
 from remediator.model.step import Action, Outcome

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from exporter.report.schema import Timestamp
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model.objects import Pod
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import View

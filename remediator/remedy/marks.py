@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.hardware import expected_gpus
+from remediator.context.expected_gpus import expected_gpus
+from remediator.context.node import NodeCase
 from remediator.model.cordon import Mark
 from remediator.model.handoff import Signal
 from remediator.model.step import Step

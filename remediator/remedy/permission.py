@@ -3,7 +3,7 @@
 import shlex
 from typing import NamedTuple
 
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model import orders
 from remediator.model.finding import Finding
 from remediator.model.objects import Pod

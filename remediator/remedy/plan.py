@@ -4,9 +4,9 @@ The order is the repair: a pod replaced before the plugin restarts gets the dead
 """
 
 from exporter.report.device_ids import find_gpu
-from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.health import has_fault
-from remediator.diagnose.release import can_wait, may_give_way, release_block
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.context.health import has_fault
+from remediator.context.release import can_wait, may_give_way, release_block
 from remediator.model.cordon import Mark, our_cordon
 from remediator.model.finding import Code, Finding
 from remediator.model.orders import release_ordered

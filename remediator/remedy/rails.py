@@ -4,7 +4,7 @@ import shlex
 from datetime import datetime
 
 from exporter.report.device_ids import is_mig
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.model.history import ChangeKind
 from remediator.model.maintenance import MIG_CONFIG_STATE, maintenance
 from remediator.model.orders import PAUSED, everything_paused, node_paused

@@ -1,9 +1,9 @@
 """When a node's device plugin may be restarted, and how long a restart is given to work."""
 
 from exporter.report.device_ids import NVIDIA, inventory_doubt
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.dra import DRA_DRIVER
-from remediator.diagnose.health import unfit
+from remediator.context.dra import DRA_DRIVER
+from remediator.context.health import unfit
+from remediator.context.node import NodeCase
 from remediator.model.finding import Code, Finding
 from remediator.model.gpunode import published_at
 from remediator.model.objects import Pod

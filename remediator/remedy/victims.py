@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from remediator.diagnose.admission import rejected_for_a_fault
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.health import fault_id, gpu_holdings, stranded
+from remediator.context.health import fault_id, gpu_holdings, stranded
+from remediator.context.node import NodeCase
+from remediator.context.rejected_pods import rejected_for_a_fault
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Finding, Severity
 from remediator.model.objects import Pod

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.listener import Listener
 from remediator.model.finding import Finding
 from remediator.model.history import Change

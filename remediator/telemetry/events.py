@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.health import fault_reasons
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.context.health import fault_reasons
+from remediator.context.node import NodeCase
 from remediator.listener import Health, Listener
 from remediator.model.finding import Code, Finding, Severity
 from remediator.model.rail import PASSING

@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from remediator.cluster.lease import Lease
 from remediator.cluster.listing import LISTED_TYPES
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.listener import Health, Listener
 from remediator.model.finding import Code, Finding
 from remediator.model.history import Change, ChangeKind

@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from remediator.confinement import Confinement
-from remediator.diagnose.checks import NodeDiagnosis
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Finding
 from remediator.model.objects import Node

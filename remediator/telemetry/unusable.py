@@ -4,9 +4,9 @@ from collections import Counter
 
 from exporter.report.device_ids import NVIDIA, find_gpu
 from exporter.report.schema import Gpu
-from remediator.diagnose.case import NodeCase
-from remediator.diagnose.checks import NodeDiagnosis
-from remediator.diagnose.hardware import expected_gpus
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.context.expected_gpus import expected_gpus
+from remediator.context.node import NodeCase
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Code, Finding, Severity
 

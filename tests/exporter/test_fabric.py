@@ -3,7 +3,7 @@
 import pytest
 
 from exporter.config import Config
-from remediator.diagnose.health import fault_reasons, unfit
+from remediator.context.health import fault_reasons, unfit
 from tests.exporter.probing import Probes
 from tests.exporter.running import run
 from tests.standins.host import make_gpu

@@ -4,7 +4,7 @@ import pytest
 
 from exporter.health.sequels import EVENT_SECONDS
 from exporter.health.symptoms import ALARM_SECONDS
-from remediator.diagnose.health import has_fault
+from remediator.context.health import has_fault
 from tests.exporter.probing import Probes, verdicts
 from tests.standins.host import Mig, make_gpu, make_uuid
 from tests.standins.kernel_log import recovery_line

@@ -4,7 +4,7 @@ import pytest
 
 from exporter.health.symptoms import ALARM_SECONDS, WINDOW_SECONDS
 from exporter.report.device_ids import Presence, presence
-from remediator.diagnose.health import has_fault, unfit
+from remediator.context.health import has_fault, unfit
 from tests.exporter.probing import Probes, verdict, verdicts
 from tests.exporter.running import GPU
 from tests.standins.host import Mig, make_gpu, make_uuid

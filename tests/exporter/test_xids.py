@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from exporter.report.device_ids import Presence, presence
 from exporter.sources import kmsg
 from exporter.sources.nvidia_events import Event, parse
-from remediator.diagnose.xids import HARMLESS_XIDS
+from remediator.context.errors.xids import HARMLESS_XIDS
 from tests.exporter.probing import Probes, verdict, verdicts
 from tests.exporter.running import GPU, run
 from tests.standins.host import Mig, make_gpu, make_uuid

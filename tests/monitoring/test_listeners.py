@@ -14,7 +14,7 @@ from remediator.model.policy import Policy
 from remediator.model.rail import Rail
 from remediator.model.view import Kind, View
 from remediator.notify import Delivery
-from remediator.reconcile.rounds import Rounds
+from remediator.reconcile.reconciler import Rounds
 from remediator.store.store import Store
 from remediator.telemetry.decision_log import DecisionLog
 from remediator.telemetry.event_sender import EventSender

@@ -19,15 +19,15 @@ from remediator.cluster.listing import LISTED_TYPES, decode_item
 from remediator.cluster.updates import Changed
 from remediator.cluster.watch import TurnedAway
 from remediator.cluster.writer import Result
-from remediator.diagnose.case import NodeCase
+from remediator.context.node import NodeCase
 from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.model.step import Outcome
 from remediator.model.view import Kind, View
-from remediator.reconcile import dispatch, outage, rounds
-from remediator.reconcile.loop import Loop
-from remediator.reconcile.rounds import Rounds
+from remediator.reconcile import dispatch, outage, reconciler
+from remediator.reconcile.controller import Loop
+from remediator.reconcile.reconciler import Rounds
 from remediator.remedy.attention import attention
 from remediator.store import incidents, journal, sightings, tables
 from remediator.store.database import StoreError
@@ -252,7 +252,7 @@ def run_with_lists_refused(rig, monkeypatch, status):
         raise ApiError("no list", status)
 
     rig.request = rig.decode = refuse
-    monkeypatch.setattr("remediator.reconcile.loop.log.warning", lambda *_: stop.set())
+    monkeypatch.setattr("remediator.reconcile.controller.log.warning", lambda *_: stop.set())
     rig.loop.run(stop, pytest.fail, once=False, deadline=math.inf)
 
 
@@ -264,16 +264,17 @@ def test_first_lists_that_may_yet_work_are_awaited(rig, monkeypatch, status):
 
 @pytest.mark.parametrize(("status", "patience"), [(401, 60), (403, 60), (404, 60), (503, 0)])
 def test_a_refusal_or_the_end_of_patience_ends_the_wait(rig, monkeypatch, status, patience):
-    monkeypatch.setattr("remediator.reconcile.loop._FIRST_LIST_PATIENCE_SECONDS", patience)
+    monkeypatch.setattr("remediator.reconcile.controller._FIRST_LIST_PATIENCE_SECONDS", patience)
     with pytest.raises(UserFacingError, match="cannot read"):
         run_with_lists_refused(rig, monkeypatch, status)
 
 
 def test_watches_that_are_turned_away_are_awaited_past_all_patience(rig, monkeypatch):
-    monkeypatch.setattr("remediator.reconcile.loop._FIRST_LIST_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("remediator.reconcile.controller._FIRST_LIST_PATIENCE_SECONDS", 0)
     stop, complaints = threading.Event(), []
     monkeypatch.setattr(
-        "remediator.reconcile.loop.log.warning", lambda *said: (complaints.append(said), stop.set())
+        "remediator.reconcile.controller.log.warning",
+        lambda *said: (complaints.append(said), stop.set()),
     )
     for kind in LISTED_TYPES:
         rig.loop._tell(TurnedAway(kind, "busy", may_pass=True))
@@ -363,7 +364,7 @@ def raising_on_gpu_1(real):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        (rounds, "sighting_of"),
+        (reconciler, "sighting_of"),
         (sightings, "compare"),
         (incidents, "_row"),
         (journal, "add_intent"),
@@ -433,7 +434,7 @@ def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, cap
 
 
 def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, monkeypatch):
-    monkeypatch.setattr("remediator.diagnose.fit.cannot_fit", lambda _: 1 / 0)
+    monkeypatch.setattr("remediator.diagnose.pods.pending.cannot_fit", lambda _: 1 / 0)
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))

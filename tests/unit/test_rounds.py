@@ -6,12 +6,12 @@ import msgspec
 import pytest
 
 from benchmarks import objects
-from remediator.diagnose.checks import diagnose_node
+from remediator.diagnose.runner import diagnose_node
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Node
 from remediator.model.policy import Policy
 from remediator.model.view import Kind, View
-from remediator.reconcile.rounds import Rounds
+from remediator.reconcile.reconciler import Rounds
 from remediator.store.store import Store
 
 CROWD = [objects.node_name(number) for number in range(30)]

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from exporter.report.schema import Reason, Report, Source
 from remediator.cluster.snapshot.kinds import Item
-from remediator.diagnose.absent_plugins import known_refusal
-from remediator.diagnose.admission import known_rejection
-from remediator.diagnose.clues import known_errors
-from remediator.diagnose.start_errors import known_device_error
+from remediator.context.errors.matches import known_errors
+from remediator.context.errors.start_errors import known_device_error
+from remediator.context.rejected_pods import known_rejection
+from remediator.diagnose.plugin.absent import known_refusal
 from remediator.model.credentials import without_credentials
 from remediator.model.gangs import GROUP_KEYS
 from remediator.model.gpunode import GpuNode

@@ -7,9 +7,9 @@ import pytest
 
 from remediator.cluster.lookups import fetch
 from remediator.cluster.snapshot import load_snapshot
-from remediator.diagnose.case import cases_without_history
-from remediator.diagnose.checks import all_lookups, diagnose_cluster, diagnose_node, fleet_findings
-from remediator.diagnose.fleet import Fleet
+from remediator.context.fleet import Fleet
+from remediator.context.node import cases_without_history
+from remediator.diagnose.runner import all_lookups, diagnose_cluster, diagnose_node, fleet_findings
 from remediator.model.objects import Pod
 from remediator.model.policy import Policy
 from remediator.model.view import Kind, Lookup, daemon_events_key

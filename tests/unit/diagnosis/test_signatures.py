@@ -2,7 +2,7 @@
 
 import pytest
 
-from remediator.diagnose.signatures import SIGNATURES, Applies
+from remediator.context.errors.signatures import SIGNATURES, Applies
 from tests.unit.builders import cannot_start, crashing, diagnose, node, pod
 from tests.unit.diagnosis.stacks import GPU_LABEL, HOOK, amd_plugin, cluster, told
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 
 from remediator.cluster.snapshot import load_snapshot
-from remediator.diagnose.case import cases_without_history
-from remediator.diagnose.checks import diagnose_node
-from remediator.diagnose.fleet import Fleet
-from remediator.model.past import Past
+from remediator.context.fleet import Fleet
+from remediator.context.node import cases_without_history
+from remediator.diagnose.runner import diagnose_node
+from remediator.model.incidents import Past
 from remediator.model.policy import Policy
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.remedy.attention import attention

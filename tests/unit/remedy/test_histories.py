@@ -56,9 +56,9 @@ WITHOUT = {
     "cordon-budget": ("remedy.budget.Budget.cordon_overrun", nothing, Invariant.BUDGET),
     "late writes": ("remedy.journal.Journal.may_yet_arrive", none_of_them, Invariant.BUDGET),
     "restart-attempts": ("remedy.restarts._attempts_spent", nothing, Invariant.BUDGET),
-    "freshness": ("diagnose.case.staleness", nothing, Invariant.EVIDENCE),
+    "freshness": ("context.node.staleness", nothing, Invariant.EVIDENCE),
     "a verified release": ("remedy.plan.release_block", nothing, Invariant.EVIDENCE),
-    "node-awaiting-release": ("diagnose.release.awaiting_release", none_of_them, Invariant.TOLD),
+    "node-awaiting-release": ("context.release.awaiting_release", none_of_them, Invariant.TOLD),
     "write-failing": ("remedy.attempts._lasting", nothing, Invariant.TOLD),
     "stuck-terminating": ("remedy.restarts._hangs", nothing, Invariant.TOLD),
     "paused": ("remedy.draft.halt", nothing, Invariant.CONSENT),
@@ -66,7 +66,7 @@ WITHOUT = {
     "overridden": ("remedy.cordons._overridden", nothing, Invariant.CONSENT),
     "bare-pod": ("remedy.evictions._no_recreator", nothing, Invariant.CONSENT),
     "gpu-not-healthy": ("remedy.restarts._unfit_gpu", nothing, Invariant.BROKEN_CARD),
-    "settling": ("diagnose.release._faults_under", none_of_them, Invariant.BROKEN_CARD),
+    "settling": ("context.release._faults_under", none_of_them, Invariant.BROKEN_CARD),
 }
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 
-from remediator.diagnose import fit, mig, suspects
+from remediator.context import inspected_pods
+from remediator.diagnose.pods import pending
+from remediator.diagnose.vendors.nvidia import mig
 from remediator.remedy import plan
 from tests.unit import builders as make
 from tests.unit.builders import NODE, diagnose, dry_run
@@ -54,7 +56,7 @@ def test_an_exception_holds_its_node_alone(module, name, monkeypatch):
 
 
 def test_an_exception_over_a_tenants_text_holds_nothing(monkeypatch):
-    raising_on_the_first_node(monkeypatch, suspects, "_looks_like")
+    raising_on_the_first_node(monkeypatch, inspected_pods, "_looks_like")
 
     result = dry_run(cluster(FAILED, idle=True, more=[make.pod(status=make.crashing())]))
 
@@ -63,7 +65,7 @@ def test_an_exception_over_a_tenants_text_holds_nothing(monkeypatch):
 
 
 def test_an_exception_over_a_pending_pod_stops_no_repair(monkeypatch):
-    monkeypatch.setattr(fit, "_was_refused", None)
+    monkeypatch.setattr(pending, "_was_refused", None)
 
     result = dry_run(cluster(FAILED, idle=True, more=[make.pending_pod()]))
 

@@ -10,7 +10,7 @@ from remediator.cluster.listing import LISTED_TYPES
 from remediator.model.policy import Policy
 from remediator.model.rail import Rail
 from remediator.model.view import View
-from remediator.reconcile.rounds import Rounds
+from remediator.reconcile.reconciler import Rounds
 from remediator.store.store import Store
 from tests.unit import builders as make
 from tests.unit.builders import DAY, HOUR, MINUTE, NOW, dry_run, gpu, gpu_id, mig_id
@@ -63,7 +63,7 @@ def view_incomplete(on):
 @rail("check-failed", "cordon")
 def check_failed(on):
     with mock.patch(
-        "remediator.diagnose.mig._in_mig_mode", side_effect=KeyError if on else None
+        "remediator.diagnose.vendors.nvidia.mig._in_mig_mode", side_effect=KeyError if on else None
     ) as check:
         check.return_value = []
         return dry_run(cluster(FAILED))

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from remediator.diagnose.case import NodeCase, fresh_report, machine_of
-from remediator.diagnose.checks import diagnose_node
-from remediator.diagnose.fleet import Fleet
-from remediator.diagnose.reports import can_tell
+from remediator.context.fleet import Fleet
+from remediator.context.health import can_tell
+from remediator.context.node import NodeCase, fresh_report, machine_of
+from remediator.diagnose.runner import diagnose_node
 from remediator.model.finding import Code
 from remediator.model.history import MachineHistory, PastIncident
+from remediator.model.incidents import Past
 from remediator.model.inventory import compare
-from remediator.model.past import Past
 from remediator.model.step import Attempt
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import Guards

@@ -1,0 +1,191 @@
+"""Search what a suspect pod has said, in its status, events and log, for a known error."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from exporter.report.device_ids import NVIDIA
+from remediator.context.errors.signatures import SIGNATURES, Applies, Signature
+from remediator.context.pod_state import State, Trouble, has_run, last_end
+from remediator.model.known_errors import known_words
+from remediator.model.objects import Event, Pod
+from remediator.model.plugins import Component, Role
+from remediator.model.resources import gpu_requests, likely_vendor, uses_gpus
+from remediator.model.text import excerpt
+from remediator.model.trust import Facts, is_admins
+from remediator.model.view import View
+
+REGISTERED = re.compile(
+    r"registered device plugin|device plugin for \S+ registered|device-plugin registered",
+    re.IGNORECASE,
+)
+_LOG_TAIL = 64 * 1024
+_LONGEST_LINE = 4096
+_STAMP = re.compile(r'^(?:time="|[IWEF])?\d{4}[\d/:.TZ +-]{8,60}"? ', re.MULTILINE)
+_WRAPPING = re.compile(r".*stderr: ")
+_DUMP_MARKS = ("==== START logs", "==== END logs", "Request log error")
+# For a failure that no signature knows: the best guesses at its telling line, best first.
+_TELLING = (
+    re.compile(r"^(panic|fatal)\b|^F\d{4} |level=fatal", re.IGNORECASE),
+    re.compile(r"^E\d{4} |\b(error|failed|cannot|unable|could not|denied)\b", re.IGNORECASE),
+)
+
+
+class Suspect(NamedTuple):
+    pod: Pod
+    component: Component | None  # None for a workload
+    trouble: Trouble | None  # None if it runs, and is suspect for what it does not offer
+
+    @property
+    def role(self) -> Role | None:
+        return self.component.role if self.component else None
+
+
+class Clue(NamedTuple):
+    suspect: Suspect
+    signature: Signature | None
+    source: str  # status, event or log
+    line: str  # of a tenant's pod, no more than the known error
+
+    @property
+    def pod(self) -> Pod:
+        return self.suspect.pod
+
+    @property
+    def name(self) -> str | None:
+        return self.signature.name if self.signature else None
+
+    @property
+    def advice(self) -> str:
+        return self.signature.advice if self.signature else ""
+
+    @property
+    def vendor(self) -> str:
+        if self.suspect.component:
+            return self.suspect.component.vendor
+        asked = map(likely_vendor, gpu_requests(self.pod.spec))
+        return next(filter(None, asked), NVIDIA)
+
+    @property
+    def evidence(self) -> list[str]:
+        trouble = self.suspect.trouble
+        who = f"{self.suspect.role or 'pod'} {self.pod.key}"
+        state = f"{who} {trouble.description if trouble else 'is running'}"
+        return [state, f"its {self.source} says: {excerpt(self.line)}"] if self.line else [state]
+
+
+def read_clue(facts: Facts, suspect: Suspect, now: datetime) -> Clue:
+    texts = list(_texts(facts, suspect, now))
+    applies, may_quote = _kind_of(suspect), is_admins(suspect.pod)
+    known = [(hit, source) for source, text in texts if (hit := _best_match(text, applies))]
+    if known:
+        (rank, match), source = min(known, key=lambda each: each[0][0])
+        line = _in_context(match) if may_quote else known_words(match)
+        return Clue(suspect, SIGNATURES[rank], source, line)
+    # A status that only names its reason says the least.
+    for source, text in sorted(texts, key=lambda each: " " not in each[1]) if may_quote else ():
+        if line := _telling_line(text) if source == "log" else text:
+            return Clue(suspect, None, source, line)
+    return Clue(suspect, None, "", "")
+
+
+def known_errors(text: str) -> list[str]:
+    """What `read_clue` could quote of a tenant's text, whatever kind of pod it is from."""
+    hits = (_best_match(text, kind) for kind in Applies)
+    return [known_words(hit[1]) for hit in hits if hit]
+
+
+def _kind_of(suspect: Suspect) -> Applies:
+    if suspect.component:
+        return Applies.STACK
+    return Applies.GPU_HOLDER if uses_gpus(suspect.pod) else Applies.BYSTANDER
+
+
+def log_of(view: View, pod: Pod) -> str:
+    return view.logs.get(pod.key, "")[-_LOG_TAIL:]
+
+
+def events_of(facts: Facts, pod: Pod, now: datetime) -> list[Event]:
+    """Those of this very pod, not of an earlier one of its name. Newest first."""
+    uid = pod.metadata.uid
+    events = [
+        event
+        for event in facts.events(pod.key)
+        if (not uid or event.involved_object.uid in ("", uid)) and not event.source_is_ours
+    ]
+    return sorted(events, key=lambda event: last_seen(event) or now, reverse=True)
+
+
+def last_seen(event: Event) -> datetime | None:
+    repeated = event.series.last_observed_time if event.series else None
+    return repeated or event.last_timestamp or event.event_time
+
+
+def _texts(facts: Facts, suspect: Suspect, now: datetime) -> Iterator[tuple[str, str]]:
+    """What describes the pod's present state, the most direct first."""
+    pod, trouble = suspect.pod, suspect.trouble
+    status = trouble.container if trouble else None
+    if status:
+        waiting = status.state.waiting
+        if waiting and waiting.reason != "CrashLoopBackOff":
+            yield "status", ": ".join(filter(None, (waiting.reason, waiting.message)))
+        ended = last_end(status)
+        if ended and (ended.message or ended.reason == "OOMKilled"):
+            yield "status", ended.message or ended.reason
+    if log := log_of(facts.view, pod):
+        # What a running plugin complained of before it registered is over.
+        yield "log", log if trouble else REGISTERED.split(log)[-1]
+    if trouble:
+        ignored = ["BackOff", "FailedScheduling"]
+        if has_run(pod):  # so it has its sandbox and its volumes
+            ignored += ["FailedMount", "FailedCreatePodSandBox"]
+        if trouble.state is State.FLAPPING:
+            ignored.append("Failed")
+        for event in events_of(facts, pod, now):
+            if event.type != "Normal" and event.reason not in ignored:
+                yield "event", event.message
+
+
+def _best_match(text: str, applies: Applies) -> tuple[int, re.Match[str]] | None:
+    """The rank of the first signature that any line shows, and the last line that shows it."""
+    best = None
+    lines = _lines(_STAMP.sub("", text))
+    for number, line in enumerate(lines, 1):
+        hit = _match_line(line[-_LONGEST_LINE:], applies)
+        if hit and SIGNATURES[hit[0]].last_words and number < len(lines):
+            continue
+        if hit and (best is None or hit[0] <= best[0]):
+            best = hit
+    return best
+
+
+@lru_cache(maxsize=8192)
+def _match_line(line: str, applies: Applies) -> tuple[int, re.Match[str]] | None:
+    """Without their timestamps, the logs of a fleet that fails alike have few lines among them."""
+    for rank, signature in enumerate(SIGNATURES):
+        if applies in signature.applies and (match := signature.pattern.search(line)):
+            return rank, match
+    return None
+
+
+def _in_context(match: re.Match[str]) -> str:
+    # The layers of the runtime that wrap a hook's complaint say nothing.
+    wrapped = _WRAPPING.match(match.string, 0, match.start())
+    return match.string[wrapped.end() if wrapped else 0 : match.end() + 250]
+
+
+def error_line(log: str) -> str | None:
+    """The likeliest line to say why a program failed."""
+    lines = _lines(log)
+    found = (line for pattern in _TELLING for line in reversed(lines) if pattern.search(line))
+    return next(found, None)
+
+
+def _telling_line(log: str) -> str:
+    return error_line(log) or next(reversed(_lines(log)), "")
+
+
+def _lines(log: str) -> list[str]:
+    return [line for line in log.splitlines() if line.strip() and not line.startswith(_DUMP_MARKS)]

@@ -1,0 +1,205 @@
+"""All that is known about one node at one moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from operator import attrgetter
+
+from exporter.report.device_ids import resource_vendor
+from exporter.report.schema import Report
+from remediator.context.devices import Devices
+from remediator.context.errors.classify import by_meaning
+from remediator.context.errors.matches import Clue, Suspect, read_clue
+from remediator.context.fleet import Fleet
+from remediator.context.gpu_stack import Stack
+from remediator.context.inspected_pods import find_suspects
+from remediator.context.lazy import lazy
+from remediator.context.planned_work import PlannedWork, planned_work_on
+from remediator.context.pod_state import State
+from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
+from remediator.model.gpunode import published_at, staleness
+from remediator.model.handoff import Signal, our_signal
+from remediator.model.history import Machine, MachineHistory
+from remediator.model.objects import ManagedMetadata, Node, Pod
+from remediator.model.plugins import Role
+from remediator.model.policy import Policy
+from remediator.model.trust import Facts
+from remediator.model.view import Kind, View
+
+_NAME = attrgetter("metadata.namespace", "metadata.name")
+# What a driver upgrade or a change of MIG layout gives while it lasts.
+_EXPECTED_IN_MAINTENANCE = (
+    *(Code.DRIVER_NOT_LOADED, Code.RUNTIME_NOT_CONFIGURED, Code.RUNTIME_RESTART_PENDING),
+    *(Code.MIG_INSTANCES_MISSING, Code.MIG_NOT_EXPOSED, Code.NODE_RESOURCES_STALE),
+    *(Code.PLUGIN_CRASH_LOOPING, Code.PLUGIN_NOT_REGISTERED, Code.PLUGIN_NOT_SCHEDULED),
+)
+
+
+def machine_of(node: Node) -> Machine:
+    return Machine(
+        node=node.name, node_uid=node.metadata.uid, system_uuid=node.status.node_info.system_uuid
+    )
+
+
+def fresh_report(view: View, node: Node, now: datetime) -> Report | None:
+    gpu_node = view.gpu_nodes.get(node.name)
+    if gpu_node is None or staleness(gpu_node, node, now, live=view.live):
+        return None
+    return gpu_node.status
+
+
+def is_gpu_node(view: View, node: Node) -> bool:
+    gpu_node = view.gpu_nodes.get(node.name)
+    if gpu_node and any(not gpu.ignored for gpu in gpu_node.status.gpus):
+        return True
+    return any(resource_vendor(name) for name in node.status.capacity)
+
+
+@dataclass(frozen=True)
+class NodeCase:
+    fleet: Fleet
+    node: Node
+    history: MachineHistory | None
+    now: datetime
+    with_tenants: bool = False  # only to explain: no step rests on such a case
+
+    @lazy
+    def facts(self) -> Facts:
+        return Facts(self.view, self.with_tenants)
+
+    @lazy
+    def as_told(self) -> "NodeCase":
+        """The same, with what tenants have written."""
+        return NodeCase(self.fleet, self.node, self.history, self.now, with_tenants=True)
+
+    @property
+    def view(self) -> View:
+        return self.fleet.view
+
+    @property
+    def policy(self) -> Policy:
+        return self.fleet.policy
+
+    def id_for(self, code: Code, *subject: str) -> str:
+        return finding_id(code, self.node.name, self.node.metadata.uid, *subject)
+
+    def finding(
+        self,
+        code: Code,
+        *subject: str,
+        confirmed: bool,
+        summary: str,
+        fix: str,
+        evidence: Sequence[str] = (),
+        vendor: str | None = None,
+        severity: Severity | None = None,
+        critical: bool = False,
+        clues: Sequence[Clue] = (),
+        pods: Sequence[str] = (),
+        devices: Sequence[str] = (),
+        group: str | None = None,
+    ) -> Finding:
+        """Unless told otherwise, it is critical if the node has the GPUs and offers none."""
+        if severity is None and (work := self.planned_work) and self._is_expected(code, clues):
+            severity, evidence = Severity.INFO, [*evidence, f"as expected while {work.what}"]
+        elif severity is None:
+            critical = critical or vendor in self.stack.unserved
+            severity = Severity.CRITICAL if critical else Severity.WARNING
+        keys = tuple(dict.fromkeys((*(clue.pod.key for clue in clues), *pods)))
+        return Finding(
+            id=self.id_for(code, vendor or "", *subject),
+            code=code,
+            severity=severity,
+            confidence=Confidence.CONFIRMED if confirmed else Confidence.SUSPECTED,
+            node=self.node.name,
+            pods=keys,
+            pod_count=len(keys),
+            devices=tuple(devices),
+            summary=summary,
+            evidence=(*evidence, *(line for clue in clues[:2] for line in clue.evidence)),
+            fix=fix,
+            vendor=vendor,
+            group=group,
+        )
+
+    def _is_expected(self, code: Code, clues: Sequence[Clue]) -> bool:
+        troubles = (clue.suspect.trouble for clue in clues if clue.suspect.role is Role.DRIVER)
+        installer_fails = any(each and each.state is not State.WAITING for each in troubles)
+        return self.resting and code in _EXPECTED_IN_MAINTENANCE and not installer_fails
+
+    def seconds_since(self, moment: datetime) -> float:
+        return (self.now - moment).total_seconds()
+
+    @lazy
+    def report(self) -> Report | None:
+        """The node's report, only if it is fresh."""
+        return fresh_report(self.view, self.node, self.now)
+
+    @lazy
+    def reported_at(self) -> datetime | None:
+        if self.report is None:
+            return None
+        return published_at(self.view.gpu_nodes[self.node.name], live=self.view.live)
+
+    @lazy
+    def hand_off(self) -> Signal | None:
+        return our_signal(self.node, self.policy.hand_off, live=self.view.live)
+
+    @lazy
+    def pods(self) -> list[Pod]:
+        return sorted(self.view.pods_on(self.node.name), key=_NAME)
+
+    @lazy
+    def stack(self) -> Stack:
+        return Stack(self.fleet, self.node, self.pods, self.report, self.now, self.facts)
+
+    @lazy
+    def suspects(self) -> list[Suspect]:
+        return find_suspects(self.stack)
+
+    @lazy
+    def clues(self) -> dict[Code, list[Clue]]:
+        """What each suspect says, under the code that it points to on this node."""
+        if not self.suspects:
+            return {}
+        return by_meaning(
+            self.stack, (read_clue(self.facts, each, self.now) for each in self.suspects)
+        )
+
+    def clues_for(self, code: Code, vendor: str | None = None) -> list[Clue]:
+        if code not in self.clues:
+            return []
+        return [clue for clue in self.clues[code] if vendor in (None, clue.vendor)]
+
+    def clues_by_vendor(self, code: Code) -> list[tuple[str, list[Clue]]]:
+        if code not in self.clues:
+            return []
+        vendors = sorted({clue.vendor for clue in self.clues[code]})
+        return [(vendor, self.clues_for(code, vendor)) for vendor in vendors]
+
+    @lazy
+    def planned_work(self) -> PlannedWork | None:
+        return planned_work_on(self.stack)
+
+    @property
+    def resting(self) -> bool:
+        """Planned work takes the GPU stack down, which is no fault while it is not overdue."""
+        return self.planned_work is not None and not self.planned_work.stuck
+
+    @lazy
+    def devices(self) -> Devices:
+        return Devices(self.view, self.node, self.pods, self.report)
+
+
+def cases_without_history(fleet: Fleet) -> list[NodeCase]:
+    return [NodeCase(fleet, node, None, fleet.now) for _, node in sorted(fleet.view.nodes.items())]
+
+
+def cases_without_nodes(fleet: Fleet) -> list[NodeCase]:
+    """A snapshot of pods alone still shows what fails on their nodes. No plan is made for these."""
+    view = fleet.view
+    if view.live or Kind.NODE not in view.unread:
+        return []
+    names = sorted({pod.spec.node_name for pod in view.pods.values()} - {"", *view.nodes})
+    nodes = (Node(metadata=ManagedMetadata(name=name)) for name in names)
+    return [NodeCase(fleet, node, None, fleet.now) for node in nodes]

@@ -1,0 +1,49 @@
+"""How long another controller has had a node in maintenance. Labels carry no time of their own."""
+
+from typing import NamedTuple
+
+from exporter.report.device_ids import NVIDIA
+from remediator.context.gpu_stack import Stack
+from remediator.context.pod_state import unready_since
+from remediator.model.maintenance import MIG_CONFIG_STATE, UPGRADE_STATE, maintenance
+from remediator.model.plugins import Role
+from remediator.model.text import duration
+
+_OVERDUE_SECONDS = 3600
+# These wait for other nodes, or for jobs to end.
+_PATIENT_SECONDS = {"upgrade-required": 7 * 86400, "wait-for-jobs-required": 7 * 86400}
+
+
+class PlannedWork(NamedTuple):
+    what: str
+    stuck: str | None  # why it will not end by itself
+    failed: bool = False
+
+
+def planned_work_on(stack: Stack) -> PlannedWork | None:
+    labels = stack.node.metadata.labels
+    upgrade = labels.get(UPGRADE_STATE, "")
+    for key, state in ((UPGRADE_STATE, "upgrade-failed"), (MIG_CONFIG_STATE, "failed")):
+        if labels.get(key) == state:
+            return PlannedWork(
+                f"the node has the label {key}={state}", "it has failed", failed=True
+            )
+    what = maintenance(stack.node)
+    if what is None and upgrade != "upgrade-required":
+        return None
+    lasted = _lasted_at_least(stack)
+    overdue = lasted >= _PATIENT_SECONDS.get(upgrade, _OVERDUE_SECONDS)
+    stuck = f"nothing has moved for at least {duration(lasted)}" if overdue else None
+    if what is None:
+        queued = f"a driver upgrade is queued ({UPGRADE_STATE}={upgrade})"
+        return PlannedWork(queued, stuck) if stuck else None
+    return PlannedWork(what, stuck)
+
+
+def _lasted_at_least(stack: Stack) -> float:
+    """Since anyone last wrote the Node's labels or spec, or since the driver's pod went down."""
+    entries = stack.node.metadata.managed_fields
+    written = [each.time for each in entries if each.time and each.fields.status is None]
+    moments = [max(written)] if written else []
+    moments += filter(None, map(unready_since, stack.serving(NVIDIA, Role.DRIVER)))
+    return (stack.now - min(moments, default=stack.now)).total_seconds()

@@ -1,0 +1,136 @@
+"""GPUs that are there and unwell, by the exporter's verdict."""
+
+import shlex
+from collections.abc import Iterator
+
+from exporter.report.schema import DEGRADED, FAILED, HEALTHY, Gpu
+from remediator.context.health import (
+    fault_id,
+    fault_reasons,
+    gpu_holdings,
+    has_fault,
+    holdings_of,
+    lacks_fabric,
+    reason_can_wait,
+    stranded,
+)
+from remediator.context.node import NodeCase
+from remediator.diagnose.hardware.missing_gpus import describe_reason, missing_gpus
+from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.incidents import REPEAT_WITHIN
+from remediator.model.owners import owner_chain
+from remediator.model.text import count, moment
+from remediator.model.view import Kind, Lookup
+
+_FIXES = {
+    "service": "Have the card replaced or serviced.",
+    "reboot": "Reboot the node once its pods have left.",
+    # Any program that has the GPU open blocks a reset, and the device plugin always has.
+    "reset": "Once the GPU's pods have left, reboot the node, or reset the GPU. To reset it, keep"
+    " the node cordoned and stop all that holds the GPU there: the device plugin, feature"
+    " discovery, DCGM and its exporter, and nvidia-persistenced. Run `nvidia-smi -r -i {slot}`, and"
+    " start them again. If the fault outlives the reset, run `gpu-exporter clear {slot}` in the"
+    " node's exporter pod.",
+}
+
+
+def unwell_gpus(case: NodeCase) -> Iterator[Finding]:
+    for gpu in case.report.gpus if case.report else ():
+        if gpu.lost or gpu.set_aside or gpu.health == HEALTHY:
+            continue
+        if has_fault(gpu) or fault_reasons(gpu):
+            yield _fault(case, gpu)
+        elif gpu.health == DEGRADED and not lacks_fabric(gpu):
+            yield _degraded(case, gpu)
+
+
+def _fault(case: NodeCase, gpu: Gpu) -> Finding:
+    confirmed, reasons = has_fault(gpu), fault_reasons(gpu)
+    need = next((need for need in _FIXES if any(r.needs == need for r in reasons)), "reset")
+    waits = gpu.health != FAILED or (bool(reasons) and all(map(reason_can_wait, reasons)))
+    state = f"needs {need if need == 'service' else f'a {need}'}"
+    if not confirmed:
+        state = "may have a fault: the driver does not confirm it"
+    elif waits:
+        state += ". Pods that run on it can finish"
+    else:
+        state = f"is unusable, and {state}"
+    return Finding(
+        id=fault_id(case, gpu),
+        code=Code.GPU_FAULT,
+        severity=Severity.CRITICAL if confirmed and not waits else Severity.WARNING,
+        confidence=Confidence.CONFIRMED if confirmed else Confidence.SUSPECTED,
+        node=case.node.name,
+        pods=tuple(sorted({held.pod.key for held in holdings_of(case, gpu)})),
+        devices=(gpu.uuid or gpu.pci_address,),
+        summary=f"The GPU in slot {gpu.pci_address} {state}.",
+        evidence=_evidence(gpu),
+        fix=_FIXES[need].format(slot=shlex.quote(gpu.pci_address))
+        + " Do not restart the device plugin instead: it would offer the card again.",
+    )
+
+
+def _degraded(case: NodeCase, gpu: Gpu) -> Finding:
+    return Finding(
+        id=case.id_for(Code.GPU_DEGRADED, gpu.uuid or gpu.pci_address),
+        code=Code.GPU_DEGRADED,
+        severity=Severity.WARNING,
+        confidence=Confidence.CONFIRMED,
+        node=case.node.name,
+        pods=tuple(sorted({held.pod.key for held in holdings_of(case, gpu)})),
+        devices=(gpu.uuid or gpu.pci_address,),
+        summary=f"The GPU in slot {gpu.pci_address} works, but not as it should.",
+        evidence=_evidence(gpu),
+        fix="If different jobs meet that Xid, reset the GPU; have it serviced if this lasts."
+        if all(reason.code.startswith("xid-") for reason in gpu.reasons) and gpu.reasons
+        else "Check the card's cooling, power and seating; have it serviced if this lasts.",
+    )
+
+
+def _evidence(gpu: Gpu) -> tuple[str, ...]:
+    rating = f"the exporter rates {gpu.uuid or gpu.pci_address} {gpu.health or 'unknown'}"
+    return (rating, *map(describe_reason, gpu.reasons[:8]))
+
+
+def cards_with_a_record(case: NodeCase) -> Iterator[Finding]:
+    for gpu in case.report.gpus if case.report else ():
+        record = case.fleet.past.faults_of(gpu.uuid) if gpu.uuid else []
+        if not record:
+            continue
+        # By finding id, not by name: the next machine may have been given the same name.
+        here = (fault_id(case, gpu), case.id_for(Code.GPU_MISSING))
+        record = [each for each in record if each.finding_id not in here]
+        # A card that is taken out goes missing too, which is no fault of its own.
+        faults = [each for each in record if each.code == Code.GPU_FAULT]
+        repeated = len(faults) > 1 and case.now - faults[-1].opened_at <= REPEAT_WITHIN
+        if gpu.uuid and record:
+            story = f"had {count(len(faults), 'fault')} in" if faults else "went missing from"
+            yield Finding(
+                id=case.id_for(Code.GPU_HAS_FAULT_RECORD, gpu.uuid),
+                code=Code.GPU_HAS_FAULT_RECORD,
+                severity=Severity.WARNING if repeated else Severity.INFO,
+                confidence=Confidence.CONFIRMED,
+                node=case.node.name,
+                devices=(gpu.uuid,),
+                summary=f"The GPU in slot {gpu.pci_address} {story} another machine.",
+                evidence=tuple(f"{f.code} on {f.node}, {moment(f.opened_at)}" for f in record[-5:]),
+                fix="Ask whether it was repaired: remediator history --uuid"
+                f" {shlex.quote(gpu.uuid)}",
+            )
+
+
+def eviction_lookups(case: NodeCase) -> Iterator[Lookup]:
+    """The owners and disruption budgets of the pods that may have to leave."""
+    gpus = case.report.gpus if case.report else ()
+    at_risk = list(case.devices.dead_holdings)
+    at_risk += [held for gpu in gpus for held in stranded(case, gpu)]
+    if any(rule.drain for rule in case.policy.rules) and (
+        any(map(has_fault, gpus)) or any(missing_gpus(case))
+    ):
+        at_risk = gpu_holdings(case)
+    if case.node.spec.unschedulable and any(case.view.evicted_from(case.node.name)):
+        # A drain leaves the pods that a budget protects.
+        yield from (Lookup(Kind.DISRUPTION_BUDGET, pod.metadata.namespace) for pod in case.pods)
+    for held in at_risk:
+        yield Lookup(Kind.DISRUPTION_BUDGET, held.pod.metadata.namespace)
+        yield from (owner.ref for owner in owner_chain(case.view, held.pod) if owner.ref)

@@ -1,0 +1,57 @@
+"""GPUs that the driver has lost, or that the machine once had and has no more."""
+
+from collections.abc import Iterator
+
+from exporter.report.schema import LOST, Reason
+from remediator.context import advice
+from remediator.context.expected_gpus import gpu_shortfall
+from remediator.context.node import NodeCase
+from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.text import count, excerpt, moment
+
+_XID_NAMES = {"xid": "Xid", "sxid": "SXid"}
+
+
+def missing_gpus(case: NodeCase) -> Iterator[Finding]:
+    report = case.report
+    if report is None:
+        return
+    lost = [gpu for gpu in report.gpus if gpu.reasons and gpu.lost]
+    short = gpu_shortfall(case, report)
+    if not lost and not short:
+        return
+    evidence = []
+    for gpu in lost:
+        evidence.append(f"the driver has lost {gpu.uuid or 'the GPU'} in slot {gpu.pci_address}")
+        evidence += [describe_reason(each) for each in gpu.reasons[:8] if each.code != LOST]
+    devices = [gpu.uuid or gpu.pci_address for gpu in lost]
+    if short:
+        evidence.append(
+            f"the bus and the driver show {count(len(report.gpus), 'GPU')};"
+            f" this machine had {len(report.gpus) + short}"
+        )
+        for gone in case.history.missing if case.history else ():
+            devices.append(gone.uuid or gone.slot)
+            since = f" at {moment(gone.until)}" if gone.until else ""
+            evidence.append(f"{gone.uuid or 'a GPU'} left slot {gone.slot}{since}")
+    accept = f"{advice.remediator('release', case.node)} --accept-gpus"
+    yield Finding(
+        id=case.id_for(Code.GPU_MISSING),
+        code=Code.GPU_MISSING,
+        severity=Severity.CRITICAL,
+        confidence=Confidence.CONFIRMED,
+        node=case.node.name,
+        devices=tuple(devices),
+        summary=f"The node has lost {count(len(lost) + short, 'GPU')}.",
+        evidence=tuple(evidence),
+        fix="Power-cycle the machine, and have the card serviced if it stays away."
+        + ("" if lost else f" If it was removed on purpose: {accept}"),
+    )
+
+
+def describe_reason(reason: Reason) -> str:
+    """With an Xid written as the kernel log and NVIDIA's docs write it."""
+    kind, _, number = reason.code.partition("-")
+    name = f"{_XID_NAMES[kind]} {number} ({reason.code})" if kind in _XID_NAMES else reason.code
+    since = f", since {moment(reason.since)}" if reason.since else ""
+    return excerpt(": ".join(filter(None, (name, reason.message)))) + since

@@ -1,0 +1,77 @@
+"""A node against machines of its type: what it never had, its own history cannot show."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from remediator.context.node import NodeCase
+from remediator.context.peer_stats import GpuCount
+from remediator.model.finding import Code, Finding, Severity
+from remediator.model.machine_types import gpus_of_type, instance_type
+from remediator.model.orders import ACCEPTED_GPUS, accepted_gpus
+from remediator.model.text import count
+
+
+def unlike_peers(case: NodeCase) -> Iterator[Finding]:
+    own = case.fleet.census.by_node.get(case.node.name)
+    norm = _norm(case, own) if own else None
+    if own is None or norm is None:
+        return
+    usual, basis = norm
+    accepted = accepted_gpus(case.node)
+    if own.gpus >= usual or (accepted is not None and own.gpus >= accepted):
+        return
+    source = "on its PCI bus" if own.on_the_bus else "in its capacity"
+    yield case.finding(
+        Code.NODE_UNLIKE_PEERS,
+        confirmed=own.on_the_bus and own.typed,
+        severity=Severity.WARNING,
+        summary=f"The node has {count(own.gpus, 'GPU')}, where machines of its type have {usual}.",
+        evidence=[f"it has {own.gpus} {source}", basis],
+        fix="Compare `lspci` with `nvidia-smi -L` on the node, and read `sudo dmesg | grep NVRM`."
+        " Power-cycle the machine, or have the provider replace it. If it is meant to have fewer:"
+        f" kubectl annotate node {shlex.quote(case.node.name)} --overwrite"
+        f" {ACCEPTED_GPUS}={own.gpus}",
+    )
+
+
+def fewer_links(case: NodeCase) -> Iterator[Finding]:
+    own = case.fleet.census.by_node.get(case.node.name)
+    if own is None or own.nvlinks is None:
+        return
+    counts = case.fleet.census.links[own.kind, own.gpus]
+    usual = _majority(counts)
+    if usual is not None and own.nvlinks < usual:
+        yield case.finding(
+            Code.NODE_UNLIKE_PEERS,
+            "nvlinks",
+            confirmed=own.typed,
+            severity=Severity.WARNING,
+            summary=f"The node has {count(own.nvlinks, 'NVLink')} up, where machines of its type"
+            f" have {usual}.",
+            evidence=[_basis(counts, usual, own)],
+            fix="`nvidia-smi nvlink --status` on the node shows which are down. Power-cycle the"
+            " machine, and have it serviced if they stay down.",
+        )
+
+
+def _majority(counts: Counter[int]) -> int | None:
+    usual = max(counts, key=counts.__getitem__)
+    return usual if counts[usual] >= 2 and 2 * counts[usual] > counts.total() else None
+
+
+def _basis(counts: Counter[int], usual: int, own: GpuCount) -> str:
+    return f"{counts[usual]:,} of {counts.total():,} nodes of the kind {own.kind} have {usual}"
+
+
+def _norm(case: NodeCase, own: GpuCount) -> tuple[int, str] | None:
+    name = instance_type(case.node)
+    if name and (usual := gpus_of_type(name)):
+        return usual, f"the instance type {name} has {usual}"
+    counts = case.fleet.census.gpus[own.kind]
+    if len(counts) == 1 or (usual := _majority(counts)) is None:
+        return None
+    # Half or less is a smaller machine, or another sharing factor, unless the type rules that out.
+    if 2 * own.gpus <= usual and not (own.typed and own.on_the_bus):
+        return None
+    return usual, _basis(counts, usual, own)

@@ -1,0 +1,42 @@
+"""Maintenance that does not end."""
+
+from collections.abc import Iterator
+
+from exporter.report.device_ids import NVIDIA
+from remediator.context import advice
+from remediator.context.node import NodeCase
+from remediator.model.finding import Code, Finding
+from remediator.model.maintenance import AMD_UPGRADE_TAINT
+from remediator.model.plugins import Role
+
+
+def stuck_maintenance(case: NodeCase) -> Iterator[Finding]:
+    work = case.planned_work
+    if work is None or work.stuck is None or not case.stack.gpus:
+        return
+    installers = case.stack.serving(NVIDIA, Role.DRIVER)
+    if "nvidia.com/mig." in work.what or "mig-change" in work.what:
+        fix = (
+            "Read the log of the MIG manager's pod on the node. Usually a process still holds a"
+            " GPU, or nvidia.com/mig.config names a layout that the GPU does not support."
+        )
+    elif "nvidia.com/" in work.what:
+        fix = (
+            "Usually a pod or process still holds the old driver; draining and rebooting the node"
+            " frees it. Do not edit the labels while the driver's pod works. Read its log"
+        ) + (f": {advice.logs(installers[0])}" if installers else ", and the GPU Operator's.")
+    elif AMD_UPGRADE_TAINT in work.what:
+        fix = (
+            "Read the log of AMD's GPU Operator. Usually a pod on the node cannot be evicted, or"
+            " the new driver does not build. The operator lifts the taint itself."
+        )
+    else:
+        fix = "Read that controller's log. Usually a pod on the node cannot be evicted."
+    yield case.finding(
+        Code.MAINTENANCE_STUCK,
+        vendor=NVIDIA if "nvidia.com/" in work.what else None,
+        confirmed=work.failed,
+        summary="Maintenance on the node is not ending by itself.",
+        evidence=[work.what, work.stuck],
+        fix=fix,
+    )

@@ -1,0 +1,185 @@
+"""Pods of the GPU stack that cannot start, or do not stay up."""
+
+from collections.abc import Iterator
+
+from exporter.report.device_ids import AMD, INTEL, NVIDIA
+from exporter.report.schema import Limit
+from remediator.context import advice
+from remediator.context.errors.matches import Clue
+from remediator.context.node import NodeCase
+from remediator.context.pod_state import State
+from remediator.model.finding import Code, Finding, Severity
+from remediator.model.plugins import VENDOR_NAMES, Role, run_by_operator
+
+_GPU_NODE_LABELS = {
+    NVIDIA: "nvidia.com/gpu.present",
+    AMD: "feature.node.kubernetes.io/amd-gpu",
+    INTEL: "intel.feature.node.kubernetes.io/gpu",
+}
+# limit: (what it counts, its sysctl, a value that is enough for most nodes)
+_SYSCTLS = {
+    "inotify-instances": ("inotify instances", "fs.inotify.max_user_instances", 1024),
+    "inotify-watches": ("inotify watches", "fs.inotify.max_user_watches", 1048576),
+    "descriptors": ("file descriptors", "fs.file-max", 2097152),
+}
+# The limits that can give each error, the likeliest first.
+_LIMITS = {
+    "watches-spent": ("inotify-watches",),
+    "file-table-full": ("descriptors",),
+    "instances-spent": (
+        "inotify-instances",
+        "plugin-descriptors",
+        "inotify-watches",
+        "descriptors",
+    ),
+}
+
+
+def on_gpuless_node(case: NodeCase) -> Iterator[Finding]:
+    code = Code.PLUGIN_ON_GPULESS_NODE
+    for clue in case.clues_for(code):
+        pod, vendor = clue.pod, clue.vendor
+        daemon_set = advice.daemon_set_name(pod)
+        why = case.stack.lacks_gpus(vendor) or "nothing on the Node says that it has a GPU"
+        proven = case.stack.bus_is_known
+        label = _GPU_NODE_LABELS[vendor]
+        fix = (
+            f"Label the GPU nodes (`kubectl label node NAME {label}=true`), then keep the pods to"
+            f" them: {advice.patch_pod_spec(daemon_set, {'nodeSelector': {label: 'true'}})}"
+        )
+        if run_by_operator(pod):
+            fix = "Run `kubectl label node NAME nvidia.com/gpu.deploy.operands=false` for each."
+        elif vendor == NVIDIA:
+            idle = advice.set_env(pod, "FAIL_ON_INIT_ERROR=false")
+            fix = f"{fix} Or, if it gets as far as logging, set failOnInitError=false: {idle}"
+        if not proven:
+            fix = f"If the node does have a GPU, check its driver and runtime. Otherwise: {fix}"
+        subject = daemon_set.key if daemon_set else pod.key
+        yield case.finding(
+            code,
+            subject,
+            vendor=vendor,
+            confirmed=proven,
+            severity=Severity.WARNING,
+            clues=[clue],
+            group=f"DaemonSet {subject}" if daemon_set else None,
+            summary=f"The {clue.suspect.role} {subject} fails where there is no GPU.",
+            evidence=[why],
+            fix=fix,
+        )
+
+
+def failed_mounts(case: NodeCase) -> Iterator[Finding]:
+    code = Code.PLUGIN_MOUNT_FAILED
+    for vendor, clues in case.clues_by_vendor(code):
+        clue = clues[0]
+        match = clue.signature.pattern.search(clue.line) if clue.signature else None
+        volume = match.groupdict().get("volume") if match else None
+        paths = {v.name: v.host_path.path for v in clue.pod.spec.volumes or () if v.host_path}
+        path = paths.get(volume or "")
+        yield case.finding(
+            code,
+            vendor=vendor,
+            confirmed=clue.source != "log",
+            clues=clues,
+            summary=f"The {clue.suspect.role} cannot start: it cannot mount"
+            f" {path or (f'its volume {volume}' if volume else 'a path that it needs')}.",
+            fix=clue.advice or _mount_fix(case, clue, volume, path),
+        )
+
+
+def _mount_fix(case: NodeCase, clue: Clue, volume: str | None, path: str | None) -> str:
+    if clue.vendor == INTEL and (volume == "kubeletcrt" or "pki/kubelet.crt" in clue.line):
+        flavour = advice.distribution(case.stack)
+        where = f"{flavour} does not keep" if flavour else "this node does not have"
+        return (
+            f"The mount comes from `resourceManager: true`, and {where} the kubelet's certificate"
+            " there. Sharing by sharedDevNum does not need it: set `resourceManager: false` in the"
+            " Helm values, or: kubectl patch gpudeviceplugin NAME --type merge -p"
+            """ '{"spec":{"resourceManager":false}}'"""
+        )
+    if path is None and ("configmap" in clue.line or "secret" in clue.line):
+        return f"Create what the event names in {clue.pod.metadata.namespace}, or correct its name."
+    daemon_set = advice.daemon_set_name(clue.pod)
+    edit = f": {advice.kubectl(daemon_set, 'edit daemonset')}" if daemon_set else "."
+    return (
+        f"Create {path or 'the path'} on the node, or point the hostPath at where this"
+        f" distribution keeps it, or turn off the option that adds the volume{edit}"
+    )
+
+
+def out_of_watchers(case: NodeCase) -> Iterator[Finding]:
+    stack, code = case.stack, Code.PLUGIN_OUT_OF_WATCHERS
+    if not case.clues:
+        return
+    clues = case.clues_for(code)
+    limits = {limit.name: limit for limit in stack.host.limits}
+    if clues:
+        possible = _LIMITS[clues[0].name or ""]
+        # A plugin that crashed has given its own share back.
+        spent = [limits[name] for name in possible if name in limits and _is_spent(limits[name])]
+    else:
+        unexplained = case.clues_for(Code.PLUGIN_CRASH_LOOPING)
+        clues = [clue for clue in unexplained if clue.suspect.role is Role.PLUGIN and not clue.line]
+        possible = _LIMITS["instances-spent"]
+        spent = [limits[name] for name in possible if name in limits and limits[name].exhausted]
+        if not clues or not spent:
+            return
+    limit = spent[0] if spent else limits.get(possible[0]) or Limit(name=possible[0])
+    what = _SYSCTLS[limit.name][0] if limit.name in _SYSCTLS else "its own file descriptors"
+    evidence = [f"{limit.name} is spent: the limit is {limit.max}"] if spent else []
+    if holders := ", ".join(f"{holder.name} ({holder.count})" for holder in limit.holders):
+        evidence.append(f"most are held by {holders}")
+    yield case.finding(
+        code,
+        vendor=clues[0].vendor,
+        confirmed=bool(spent) and clues[0].signature is not None,
+        clues=clues,
+        summary=f"The {clues[0].suspect.role} has {'' if spent else 'probably '}run out of {what}.",
+        evidence=evidence,
+        fix=_limit_fix(limit, certain=bool(spent) or len(possible) == 1),
+    )
+
+
+def _is_spent(limit: Limit) -> bool:
+    return bool(limit.exhausted or limit.nearly_spent)
+
+
+def _limit_fix(limit: Limit, *, certain: bool) -> str:
+    descriptors = "LimitNOFILE of the container runtime's service"
+    if limit.name not in _SYSCTLS:
+        return f"Raise {descriptors}, restart that service, and recreate the plugin's pod."
+    _, sysctl, enough = _SYSCTLS[limit.name]
+    value = max(enough, 2 * (limit.max or 0))
+    return (
+        f"On the node, run `echo {sysctl}={value} | sudo tee -a /etc/sysctl.d/90-gpu-plugin.conf &&"
+        " sudo sysctl --system`. Restarting the plugin alone does not help."
+    ) + ("" if certain else f" Only if it still fails, raise {descriptors}.")
+
+
+def crash_looping(case: NodeCase) -> Iterator[Finding]:
+    code = Code.PLUGIN_CRASH_LOOPING
+    for vendor, every in case.clues_by_vendor(code):
+        clues = [clue for clue in every if clue.suspect.trouble]
+        if not clues:
+            continue
+        first = clues[0]
+        verb = {
+            State.FAILING: "keeps failing",
+            State.FLAPPING: "is running now, but keeps restarting",
+        }.get(_state(first), "does not start")
+        look = advice.kubectl(first.pod.metadata, "describe pod")
+        if _state(first) is not State.WAITING:
+            look = f"{advice.logs(first.pod)} --previous"
+        yield case.finding(
+            code,
+            vendor=vendor,
+            confirmed=_state(first) is not State.WAITING,
+            clues=clues,
+            summary=f"The {VENDOR_NAMES[vendor]} {first.suspect.role} {verb}.",
+            fix=first.advice or f"The cause is not one that is known here. Read on: {look}",
+        )
+
+
+def _state(clue: Clue) -> State:
+    return clue.suspect.trouble.state if clue.suspect.trouble else State.WAITING

@@ -1,0 +1,206 @@
+"""GPUs and a plugin that look fine, and a Node that offers none of them, or offers too much."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from exporter.report.device_ids import NVIDIA, device_vendor, inventory_doubt, resource_vendor
+from exporter.report.schema import DEGRADED, FAILED, HEALTHY
+from remediator.context import advice
+from remediator.context.errors.matches import REGISTERED, error_line, log_of
+from remediator.context.node import NodeCase
+from remediator.context.pod_state import trouble_of
+from remediator.model.finding import Code, Finding, Severity
+from remediator.model.maintenance import maintenance
+from remediator.model.objects import Pod
+from remediator.model.plugins import VENDOR_NAMES
+from remediator.model.resources import amount
+from remediator.model.scheduling import why_not_placed
+from remediator.model.text import count, excerpt, some_of
+from remediator.model.view import Kind
+
+
+def not_registered(case: NodeCase) -> Iterator[Finding]:
+    """`causes` drops these where another finding explains the empty offer."""
+    stack = case.stack
+    if not stack.unserved and not case.suspects:
+        return
+    # With no sign of any GPU, a plugin's own word that it looked for one has to do.
+    hinted = [clue.vendor for clue in case.clues_for(Code.PLUGIN_NOT_REGISTERED)]
+    hinted += [vendor for vendor in VENDOR_NAMES if _is_awaited(case, vendor)]
+    for vendor in sorted({*stack.unserved, *filter(stack.offers_none, hinted)}):
+        gpus = [gpu for gpu in case.report.gpus if gpu.vendor == vendor] if case.report else []
+        if stack.coming_up or any(gpu.lost or gpu.health == FAILED for gpu in gpus):
+            continue
+        if plugins := stack.serving(vendor):
+            yield _from_pod(case, vendor, plugins[0])
+        elif advice.plugin_is_host_service(stack):
+            fix = "The plugin is a service of the host. Read its journal and restart it there"
+            if case.node.status.node_info.os_image.startswith("Bottlerocket"):
+                fix += ": systemctl restart nvidia-k8s-device-plugin"
+            yield _finding(case, vendor, "the plugin runs outside any pod", fix)
+        elif stack.capacity.get(vendor) and _would_return(case, vendor):
+            yield _restarting(case, vendor)
+        elif Kind.POD in case.view.unread:
+            fix = "Diagnose again with the pods of all namespaces: the plugin's will say why."
+            yield _finding(case, vendor, "the plugin's pod could not be looked for", fix)
+
+
+def _is_awaited(case: NodeCase, vendor: str) -> bool:
+    """Pods wait for the vendor's GPUs, no node offers any, and this one may have some."""
+    stack, fleet = case.stack, case.fleet
+    if not stack.is_awaited(vendor) or vendor in fleet.offered_vendors:
+        return False
+    return bool(stack.serving(vendor)) and not stack.lacks_gpus(vendor) and not fleet.autoscaler
+
+
+def _would_return(case: NodeCase, vendor: str) -> bool:
+    sets = case.stack.plugin_sets(vendor)
+    return any(why_not_placed(each, case.node) is None for each in sets)
+
+
+def _restarting(case: NodeCase, vendor: str) -> Finding:
+    """Keeps the finding, and so its incident, open while a restart has yet to prove itself."""
+    fix = "Wait: it should offer the GPUs within a minute or two."
+    return _finding(case, vendor, "the plugin is just starting", fix, severity=Severity.INFO)
+
+
+def _from_pod(case: NodeCase, vendor: str, plugin: Pod) -> Finding:
+    stack = case.stack
+    # Any error but the one that a restart is known to cure stands against a restart.
+    errors = [
+        clue
+        for clue in case.clues_for(Code.PLUGIN_CRASH_LOOPING, vendor)
+        if clue.pod is plugin and clue.advice and clue.name != "sandbox-recreated"
+    ]
+    if errors:
+        return _finding(case, vendor, errors[0].evidence[-1], errors[0].advice, plugin)
+    if stack.plugin_is_young(vendor) or trouble_of(plugin, case.now):
+        return _restarting(case, vendor)
+    log = log_of(case.view, plugin)
+    complaint = error_line(REGISTERED.split(log)[-1])
+    doubt = _doubt(case, vendor) or _never_worked(case, vendor, log, complaint)
+    restart = f"Restart the device plugin: {advice.delete(plugin)}"
+    if doubt:
+        check = "/dev/dri has a card and a render device"
+        if vendor == NVIDIA:
+            check = "`nvidia-smi` lists the GPUs, and that `dmesg` has no Xid"
+        restart = f"Check on the node that {check}. {restart}"
+    evidence = doubt or "the driver has the GPUs, and none has a fault"
+    if complaint and not case.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
+        evidence += f"; the plugin's log says: {excerpt(complaint)}"
+    return _finding(case, vendor, evidence, restart, plugin, confirmed=doubt is None)
+
+
+def _never_worked(case: NodeCase, vendor: str, log: str, complaint: str | None) -> str | None:
+    """The Node keeps a resource at 0 for good. Without it, the set-up may never have been right."""
+    stack = case.stack
+    if vendor in stack.capacity or case.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
+        return None
+    set_up = vendor == NVIDIA and stack.host.runtime is not None
+    if complaint is None and (set_up or REGISTERED.search(log)):
+        return None
+    return "nothing shows that the plugin has ever seen the GPUs"
+
+
+def _doubt(case: NodeCase, vendor: str) -> str | None:
+    report = case.report
+    if report is None:
+        return "no fresh report says whether the GPUs and their driver work"
+    if not report.is_ok("podresources"):
+        return "the exporter cannot ask the kubelet what it offers"
+    if any(device_vendor(device.resource, device.id) == vendor for device in case.devices.offered):
+        return "the kubelet has the devices, but the Node does not show them: check the kubelet"
+    gpus = [gpu for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside]
+    if not gpus or any(gpu.health not in (HEALTHY, DEGRADED) for gpu in gpus):
+        why = inventory_doubt(report, vendor)
+        return "the health of a GPU is not known" + (f": {why}" if why else "")
+    if case.stack.capacity.get(vendor) and not report.is_ok("kmsg"):
+        return "the plugin may have marked every GPU unhealthy, and the kernel log is not known"
+    return inventory_doubt(report, vendor) or maintenance(case.node)
+
+
+def _finding(
+    case: NodeCase,
+    vendor: str,
+    evidence: str,
+    fix: str,
+    plugin: Pod | None = None,
+    *,
+    confirmed: bool = False,
+    severity: Severity | None = None,
+) -> Finding:
+    stack, code = case.stack, Code.PLUGIN_NOT_REGISTERED
+    return case.finding(
+        code,
+        case.node.status.node_info.boot_id,
+        vendor=vendor,
+        confirmed=confirmed,
+        severity=severity,
+        clues=case.clues_for(code, vendor),
+        pods=[plugin.key] if plugin else [],
+        summary=f"The node offers no {VENDOR_NAMES[vendor]} GPU"
+        + (", although its device plugin is running." if plugin else "."),
+        evidence=[stack.counts(vendor), evidence],
+        fix=fix,
+    )
+
+
+def unlisted_gpus(case: NodeCase) -> Iterator[Finding]:
+    """The plugin lists the GPUs once, so one that came up later stays unused."""
+    stack, report = case.stack, case.report
+    listed = stack.capacity.get(NVIDIA, 0)
+    if report is None or not 0 < listed < len(report.gpus) or not case.devices.all_ids_work:
+        return
+    offered = {device.id for device in case.devices.offered}
+    fit = (gpu for gpu in report.gpus if gpu.health == HEALTHY and gpu.vendor == NVIDIA)
+    whole = (gpu for gpu in fit if not gpu.set_aside and not gpu.mig_enabled)
+    left_out = [gpu.uuid for gpu in whole if gpu.uuid and gpu.uuid not in offered]
+    plugins = stack.serving(NVIDIA)
+    if left_out and plugins and len(offered) == listed and not stack.plugin_is_young(NVIDIA):
+        yield case.finding(
+            Code.PLUGIN_NOT_REGISTERED,
+            "partly",
+            vendor=NVIDIA,
+            confirmed=False,
+            severity=Severity.INFO,
+            pods=[plugins[0].key],
+            devices=left_out,
+            summary=f"The device plugin leaves out {count(len(left_out), 'working GPU')}.",
+            evidence=[stack.counts(NVIDIA), f"the driver also has {some_of(left_out)}"],
+            fix=f"Unless that is meant, restart the plugin: {advice.delete(plugins[0])}",
+        )
+
+
+def stale_resources(case: NodeCase) -> Iterator[Finding]:
+    """Resources of an earlier MIG layout that the Node still advertises."""
+    if case.report is None or not case.report.is_ok("podresources"):
+        return
+    served = {resource.name for resource in case.report.resources if resource.devices}
+    stale = {
+        name: quantity
+        for name, quantity in case.node.status.allocatable.items()
+        if "/" in name
+        and name not in served
+        and resource_vendor(name) == NVIDIA
+        and amount(quantity)
+    }
+    if (
+        not stale
+        or NVIDIA not in map(resource_vendor, served)
+        or case.stack.plugin_is_young(NVIDIA)
+    ):
+        return
+    listed = ", ".join(f"{name}: {quantity}" for name, quantity in stale.items())
+    path = "/status/capacity/" + next(iter(stale)).replace("~", "~0").replace("/", "~1")
+    patch = json.dumps([{"op": "remove", "path": path}], separators=(",", ":"))
+    options = ["--subresource", "status", "--type", "json", "-p", patch]
+    yield case.finding(
+        Code.NODE_RESOURCES_STALE,
+        vendor=NVIDIA,
+        confirmed=False,
+        summary="The Node advertises GPU resources that no plugin serves.",
+        evidence=[f"allocatable has {listed}", f"the kubelet serves {', '.join(sorted(served))}"],
+        fix="Restarting the plugin does not clear them. Drain the node and restart the kubelet. For"
+        f" each that stays: {shlex.join(['kubectl', 'patch', 'node', case.node.name, *options])}",
+    )

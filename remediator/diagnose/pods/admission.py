@@ -1,0 +1,146 @@
+"""Pods that the kubelet refused after they were bound to its node."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from datetime import datetime
+
+from remediator.context import advice
+from remediator.context.errors.rejections import Rejection
+from remediator.context.health import can_tell, unfit
+from remediator.context.node import NodeCase
+from remediator.context.pod_state import last_end, started_at
+from remediator.context.rejected_pods import (
+    RejectedPod,
+    created_at,
+    rejections_by_cause,
+)
+from remediator.model.cordon import our_cordon
+from remediator.model.finding import Code, Finding, Severity
+from remediator.model.objects import Pod
+from remediator.model.plugins import Role
+from remediator.model.resources import amount, gpu_requests, likely_vendor, other_devices
+from remediator.model.text import count, duration, excerpt, some_of
+
+_SOME_AVAILABLE = re.compile(r"Available: ?[1-9]")
+_STREAK = 3
+_ONGOING_SECONDS = 900
+_FORGOTTEN_SECONDS = 86400
+
+
+def rejected_pods(case: NodeCase) -> Iterator[Finding]:
+    for rejection, refusals in rejections_by_cause(case).items():
+        yield _finding(case, rejection, refusals)
+
+
+def complaints_of_a_lost_gpu(case: NodeCase) -> list[str]:
+    """Those since the node last restarted, which may have brought the GPU back."""
+    restarted = case.stack.restarted_at if case.stack.restless else None
+    return [
+        f"{newest.pod.key} was rejected: {excerpt(newest.message)}"
+        for rejection, (newest, *_) in rejections_by_cause(case).items()
+        if rejection.name == "gpu-lost"
+        and case.seconds_since(newest.at) < _FORGOTTEN_SECONDS
+        and (restarted is None or newest.at >= restarted)
+    ]
+
+
+def _once_ran(pod: Pod) -> bool:
+    """Then it was rejected when a reboot or a restarted kubelet admitted all pods again."""
+    return any(end and end.started_at for end in map(last_end, pod.statuses))
+
+
+def _finding(case: NodeCase, rejection: Rejection, refusals: list[RejectedPod]) -> Finding:
+    newest, pods = refusals[0], [refusal.pod for refusal in refusals]
+    resource = newest.resource
+    code, vendor = Code.POD_REJECTED_AT_ADMISSION, likely_vendor(resource)
+    accepted = [p for p in case.pods if not p.rejected and resource in gpu_requests(p.spec)]
+    others = some_of(sorted(other_devices(newest.pod.spec)))
+    meaning = rejection.meaning.format(others=others)
+    admitted = max((created_at(case, pod) for pod in accepted if pod.statuses), default=None)
+    streak = _streak(case, pods, admitted)
+    age = case.seconds_since(newest.at)
+    mark = our_cordon(case.node)
+    # Our cordon stops the rejections without curing their cause.
+    fenced = mark is not None and mark.finding == code
+    ongoing = len(streak) >= _STREAK and (age < _ONGOING_SECONDS or fenced)
+    offered = amount(case.node.status.allocatable.get(resource, 0))
+    free = offered - sum(gpu_requests(pod.spec)[resource] for pod in accepted if not pod.finished)
+    evidence = [f"{newest.pod.key}, {duration(max(age, 0))} ago: {excerpt(newest.message)}"]
+    summary = f"The kubelet rejected {count(len(pods), 'pod')}: {meaning}."
+    fix, severity = rejection.advice.format(others=others), Severity.WARNING
+    has_room = rejection.proves_a_fault or _had_room(streak, resource, free)
+    if ongoing and rejection.node_wide and has_room:
+        summary = f"The node rejects every GPU pod, {len(pods):,} so far: {meaning}."
+        if free > 0:
+            evidence.append(f"the scheduler sees {free} free {resource} here, and sends more pods")
+        if doubt := _doubt(case, rejection):
+            fix += f" The node is not cordoned for this, as {doubt}."
+            fix += f" If it goes on, run `{advice.cordon(case.node)}`."
+        else:
+            severity = Severity.CRITICAL
+    elif not ongoing and (
+        age > _FORGOTTEN_SECONDS
+        or (rejection.passing and offered)
+        or (admitted is not None and admitted > newest.at)
+    ):
+        severity = Severity.INFO
+        fix = "Nothing is wrong now: these are leftovers."
+    elif rejection.name == "none-free" and free <= 0 < offered:
+        fix = "The node is full. Remove the pod's nodeName, so that the scheduler makes it wait."
+    if any(pod.metadata.controller is None for pod in pods):
+        fix += " A pod with no controller is not created again by itself."
+    selector = f"status.phase=Failed,spec.nodeName={case.node.name}"
+    clear = ["kubectl", "-n", newest.pod.metadata.namespace, "delete", "pods", "--field-selector"]
+    return case.finding(
+        code,
+        rejection.name,
+        vendor=vendor,
+        confirmed=True,
+        severity=severity,
+        pods=[pod.key for pod in pods],
+        summary=summary,
+        evidence=evidence,
+        fix=f"{fix} To clear the namespace's failed pods from the node:"
+        f" {shlex.join([*clear, selector])}",
+    )
+
+
+def _doubt(case: NodeCase, rejection: Rejection) -> str | None:
+    """Why the rejections are no ground for a cordon."""
+    if not rejection.proves_a_fault:
+        return "pods can cause it on a node that is well"
+    report = case.report
+    if report and can_tell(case) and not (case.devices.dead_offers or any(map(unfit, report.gpus))):
+        return "its exporter finds every GPU healthy"
+    return None
+
+
+def _streak(case: NodeCase, pods: list[Pod], admitted: datetime | None) -> list[Pod]:
+    """The new pods rejected since one was admitted, and since anything last restarted."""
+    stack = case.stack
+    starts = [
+        started_at(case.view.pods[key])
+        for key, component in stack.components.items()
+        if component.role is Role.PLUGIN
+    ]
+    since = max(filter(None, (admitted, stack.restarted_at, *starts)), default=None)
+    if stack.coming_up:
+        return []
+    new = (pod for pod in pods if since is None or created_at(case, pod) >= since)
+    return [pod for pod in new if not _once_ran(pod) and _heeds_a_cordon(pod)]
+
+
+def _heeds_a_cordon(pod: Pod) -> bool:
+    """A bare pod may name its node, and nothing replaces it; a DaemonSet ignores cordons."""
+    owner = pod.metadata.controller
+    return owner is not None and owner.kind != "DaemonSet"
+
+
+def _had_room(streak: list[Pod], resource: str, free: int) -> bool:
+    """On a full node the kubelet is right: such pods bypassed the scheduler, as a cordon would."""
+    return all(
+        max(1, gpu_requests(pod.spec)[resource]) <= free
+        and not _SOME_AVAILABLE.search(pod.status.message)
+        for pod in streak[:_STREAK]
+    )

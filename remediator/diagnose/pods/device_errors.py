@@ -1,0 +1,156 @@
+"""Pods that cannot get at a GPU which is there."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from exporter.report.device_ids import NVIDIA, find_gpu, is_mig, is_nvidia_uuid
+from remediator.context import advice
+from remediator.context.errors.matches import Clue
+from remediator.context.errors.start_errors import StartError, start_error
+from remediator.context.node import NodeCase
+from remediator.context.pod_state import failing_since
+from remediator.diagnose.pods.pinned import pinned_pods
+from remediator.diagnose.vendors.nvidia import cdi_specs
+from remediator.model.finding import Code, Finding, Severity
+from remediator.model.objects import Pod
+from remediator.model.text import excerpt
+
+_GENERATE = "`sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`"
+
+
+def toolkit_errors(case: NodeCase) -> Iterator[Finding]:
+    code = Code.POD_DEVICE_UNRESOLVABLE
+    for vendor, every in case.clues_by_vendor(code):
+        clues = _not_pinned(case, every)
+        for name in dict.fromkeys(clue.name or "" for clue in clues):
+            alike = [clue for clue in clues if clue.name == name]
+            yield case.finding(
+                code,
+                name,
+                vendor=vendor,
+                confirmed=False,
+                clues=alike,
+                summary="A container cannot use the GPU that it was given."
+                if alike[0].source == "log"
+                else "The container runtime cannot give a pod its GPU.",
+                fix=alike[0].advice,
+            )
+
+
+def _not_pinned(case: NodeCase, clues: list[Clue]) -> list[Clue]:
+    """A pod that holds a dead id has a finding of its own."""
+    pinned = {held.pod.key for held in case.devices.dead_holdings}
+    return [clue for clue in clues if clue.pod.key not in pinned]
+
+
+def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
+    failing = [
+        (suspect.pod, error)
+        for suspect in case.suspects
+        if suspect.trouble and (error := start_error(case.facts, suspect.pod, case.now))
+    ]
+    if not failing:
+        return
+    pinned = {key for finding in pinned_pods(case) for key in finding.pods}
+    by_id: dict[str, list[tuple[Pod, StartError]]] = defaultdict(list)
+    for pod, error in failing:
+        # An ended pod holds nothing, and what failed it may be long repaired.
+        if pod.key not in pinned and not (pod.finished and error.may_mean_vanished):
+            held = [holding.device.id for holding in case.devices.holdings if holding.pod is pod]
+            by_id[error.device_id or min(held, default="")].append((pod, error))
+    for finding in cdi_specs.instances_not_in_the_spec(case):
+        by_id.pop(finding.devices[0], None)
+    for device_id, failures in by_id.items():
+        pod, error = failures[0]
+        gpu = find_gpu(case.report, device_id) if case.report else None
+        present = gpu is not None and not gpu.lost
+        malformed = bool(device_id) and not is_nvidia_uuid(device_id)
+        evidence = [f"container {error.container} of {pod.key}: {excerpt(error.cause)}"]
+        still_present = present and _was_probed_since(case, pod)
+        if present:
+            when = "so it has not vanished" if still_present else "by a report older than the error"
+            evidence.append(f"the driver has {device_id}, {when}")
+        yield case.finding(
+            Code.POD_DEVICE_UNRESOLVABLE,
+            device_id,
+            vendor=NVIDIA,
+            confirmed=error.from_runtime and (malformed or still_present),
+            pods=[pod.key for pod, _ in failures],
+            devices=[device_id] if present or is_nvidia_uuid(device_id) else [],
+            summary=f"The container runtime cannot resolve the device {excerpt(device_id, 80)}."
+            if device_id
+            else "The container runtime cannot resolve a pod's GPU.",
+            evidence=evidence,
+            fix=_fix(case, error, device_id, present=present),
+        )
+
+
+def _was_probed_since(case: NodeCase, pod: Pod) -> bool:
+    """A pod can fail for a vanished GPU seconds before the exporter notices."""
+    began, probed = failing_since(pod), case.reported_at
+    if began is None or probed is None:
+        return probed is not None
+    # Times are whole seconds, and a snapshot has no later report to wait for.
+    return probed > began if case.view.live else probed >= began
+
+
+def _fix(case: NodeCase, error: StartError, device_id: str, *, present: bool) -> str:
+    plugins = case.stack.serving(NVIDIA)
+    restart = f": {advice.delete(plugins[0])}" if plugins else "."
+    loops = "A new pod would fail in the same way."
+    if device_id.startswith("/"):
+        return (
+            "The plugin lists devices as volume mounts, and the toolkit does not expect that. Set"
+            " accept-nvidia-visible-devices-as-volume-mounts = true in"
+            f" /etc/nvidia-container-runtime/config.toml, or deviceListStrategy=envvar. {loops}"
+        )
+    if device_id.startswith("no-gpu-has-"):
+        return (
+            f"A GPU-sharing plugin found no card with that much free memory. Ask for less. {loops}"
+        )
+    if present and is_mig(device_id):
+        return f"The MIG instance is newer than the CDI spec. Restart the device plugin{restart}"
+    if "management.nvidia.com" in error.cause:
+        if device_id == "all":
+            return (
+                "The spec that the GPU Operator's toolkit pod writes to /var/run/cdi is gone, as"
+                " after a reboot. Check the driver, and recreate that pod. If it fails in the same"
+                f" way, make runc the default runtime until it has run. {loops}"
+            )
+        return (
+            "The management CDI spec names only `all`, and is for the GPU Operator's own pods."
+            f" Remove the pod's runtimeClassName. {loops}"
+        )
+    if "CDI" in error.cause:
+        if "k8s.device-plugin" in error.cause:
+            return (
+                f"The plugin's CDI spec lacks the device. Restart the plugin to write it{restart}"
+            )
+        return f"No CDI spec on the node names the device. Run {_GENERATE} there. {loops}"
+    if present:
+        return (
+            "The toolkit does not see a GPU that the driver has. On the node, compare"
+            " `nvidia-container-cli info` with `nvidia-smi -L`, and check the toolkit's driver"
+            f" root. {loops}"
+        )
+    return (
+        "The id did not come from the kubelet. Remove NVIDIA_VISIBLE_DEVICES from the pod and its"
+        f" image, and ask for nvidia.com/gpu instead. {loops}"
+    )
+
+
+def lost_access(case: NodeCase) -> Iterator[Finding]:
+    code = Code.POD_LOST_DEVICE_ACCESS
+    if code in case.clues and (clues := _not_pinned(case, case.clues[code])):
+        yield case.finding(
+            code,
+            vendor=NVIDIA,
+            confirmed=False,
+            severity=Severity.WARNING,
+            clues=clues,
+            summary="A container has lost access to its GPU, as after `systemctl daemon-reload`.",
+            evidence=["the driver works on the host"] if case.stack.driver_answers else [],
+            fix="To prevent it, run `sudo nvidia-ctk system create-dev-char-symlinks --create-all`"
+            " on the node at each boot, or inject devices by CDI. Only a new container gets the GPU"
+            f" back: {advice.delete(clues[0].pod)}",
+        )

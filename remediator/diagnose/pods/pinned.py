@@ -1,0 +1,98 @@
+"""Pods that the kubelet ties to a GPU that is gone."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from exporter.report.device_ids import Presence, find_gpu
+from remediator.context import advice
+from remediator.context.devices import Holding
+from remediator.context.errors.start_errors import StartError, start_error
+from remediator.context.node import NodeCase
+from remediator.diagnose.plugin.stale_inventory import (
+    what_the_driver_has,
+)
+from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.objects import Pod
+from remediator.model.text import count, excerpt, some_of
+
+
+def pinned_pods(case: NodeCase) -> Iterator[Finding]:
+    pinned = set()
+    for key, holdings in groupby(sorted(case.devices.dead_holdings, key=_pod_key), key=_pod_key):
+        pinned.add(key)
+        yield _pinned(case, list(holdings))
+    for pod, _, trouble in case.suspects:
+        if trouble is None or pod.key in pinned:
+            continue
+        error = start_error(case.facts, pod, case.now)
+        if error and error.may_mean_vanished and not _disproved(case, pod, error):
+            yield _perhaps_pinned(case, pod, error)
+
+
+def pinned_id(case: NodeCase, pod: Pod) -> str:
+    return case.id_for(Code.POD_PINNED_TO_VANISHED_GPU, pod.key, pod.metadata.uid)
+
+
+def _pod_key(held: Holding) -> str:
+    return held.pod.key
+
+
+def _pinned(case: NodeCase, holdings: list[Holding]) -> Finding:
+    pod = holdings[0].pod
+    ids = tuple(sorted({held.device.id for held in holdings}))
+    proven = any(held.proven for held in holdings)
+    evidence = [f"the kubelet ties the pod to {some_of(ids)}", what_the_driver_has(case, ids)]
+    if not proven:
+        evidence.append("only by name: the kubelet's checkpoint did not give the pod's UID")
+    if error := start_error(case.facts, pod, case.now):
+        evidence.append(_symptom(error))
+    return Finding(
+        id=pinned_id(case, pod),
+        code=Code.POD_PINNED_TO_VANISHED_GPU,
+        severity=Severity.CRITICAL,
+        confidence=Confidence.CONFIRMED if proven else Confidence.SUSPECTED,
+        node=case.node.name,
+        pods=(pod.key,),
+        devices=ids,
+        summary=f"Pod {pod.key} is pinned to a GPU that is gone. No restart of it can succeed.",
+        evidence=tuple(evidence),
+        fix=(
+            "First stop the kubelet offering that id, or the replacement gets it again. Then: "
+            if case.devices.dead_offers
+            else "Replace the pod: "
+        )
+        + advice.delete(pod)
+        + ("" if pod.metadata.controller else " (it has no controller: create it again yourself)"),
+    )
+
+
+def _disproved(case: NodeCase, pod: Pod, error: StartError) -> bool:
+    """What the driver has and the kubelet says outranks any error text."""
+    named = find_gpu(case.report, error.device_id) if case.report and error.device_id else None
+    if named and not named.lost:
+        return True
+    held = [h.device.presence for h in case.devices.holdings if h.pod is pod]
+    if held:
+        return all(presence is Presence.PRESENT for presence in held)
+    return case.report is not None and case.report.is_ok("podresources")
+
+
+def _perhaps_pinned(case: NodeCase, pod: Pod, error: StartError) -> Finding:
+    return Finding(
+        id=pinned_id(case, pod),
+        code=Code.POD_PINNED_TO_VANISHED_GPU,
+        severity=Severity.WARNING,
+        confidence=Confidence.SUSPECTED,
+        node=case.node.name,
+        pods=(pod.key,),
+        devices=(error.device_id,) if error.device_id else (),
+        summary=f"Pod {pod.key} may be pinned to a GPU that is gone.",
+        evidence=(_symptom(error), "no fresh, complete report says which GPUs the node has"),
+        fix="Look for the id in `nvidia-smi -L` on the node. If it is not there, restart the"
+        f" device plugin on that node, and only then: {advice.delete(pod)}",
+    )
+
+
+def _symptom(error: StartError) -> str:
+    restarts = f", after {count(error.restarts, 'restart')}" if error.restarts else ""
+    return f"container {error.container} cannot start{restarts}: {excerpt(error.cause)}"

@@ -1,0 +1,47 @@
+"""Add what tenants say to the findings that stand without it. It explains, and decides nothing."""
+
+from msgspec.structs import replace
+
+from remediator.model.finding import Code, Confidence, Finding
+from remediator.model.incidents import is_fault
+
+
+def explained(proven: list[Finding], told: list[Finding]) -> list[Finding]:
+    """Both are findings of one node: `proven` without the tenants' facts, and `told` with them."""
+    extra = {finding.id: finding for finding in told}
+    findings = [_with_evidence(finding, extra.pop(finding.id, None)) for finding in proven]
+    added = [
+        replace(finding, confidence=Confidence.SUSPECTED, from_tenant=True)
+        for finding in extra.values()
+    ]
+    still_told = {finding.id for finding in told} | {finding.caused_by for finding in proven}
+    return added + [f for f in findings if f.id in still_told or not _gives_way(f, added)]
+
+
+def _is_guess(finding: Finding) -> bool:
+    return not (finding.confirmed or is_fault(finding))
+
+
+def _gives_way(finding: Finding, added: list[Finding]) -> bool:
+    """A guess does so to the Events of the pod that it is about, or of the DaemonSet."""
+    same_subject = (
+        set(finding.pods) & set(other.pods) if finding.pods else not other.pods for other in added
+    )
+    return _is_guess(finding) and any(same_subject)
+
+
+def _with_evidence(proven: Finding, told: Finding | None) -> Finding:
+    if told is None:
+        return proven
+    # That no plugin is installed is all that can be proven of one that has never had a pod.
+    if _is_guess(proven) or proven.code is Code.PLUGIN_NOT_SCHEDULED:
+        # Alerts and Slack tell only of the cause, so no tenant may supply one for what is certain.
+        cause = told.caused_by if _is_guess(proven) else proven.caused_by
+        proven = replace(proven, evidence=told.evidence, fix=told.fix, caused_by=cause)
+    pods = tuple(dict.fromkeys(proven.pods + told.pods))
+    return replace(
+        proven,
+        evidence=tuple(dict.fromkeys(proven.evidence + told.evidence)),
+        pods=pods,
+        pod_count=None if proven.pod_count is None else len(pods),
+    )

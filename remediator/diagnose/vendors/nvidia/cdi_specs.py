@@ -1,0 +1,54 @@
+"""MIG instances that were made after the device plugin wrote its CDI spec."""
+
+from collections.abc import Iterator
+
+from exporter.report.device_ids import NVIDIA, find_gpu, is_mig, whole_device
+from exporter.report.schema import Partition
+from remediator.context import advice
+from remediator.context.node import NodeCase
+from remediator.context.pod_state import cannot_be_created
+from remediator.model.finding import Code, Finding
+
+_PLUGINS_KIND = "k8s.device-plugin.nvidia.com/gpu"
+
+
+def instances_not_in_the_spec(case: NodeCase) -> Iterator[Finding]:
+    """By the report alone: the runtime's error names whichever id the pod asks it for."""
+    stack = case.stack
+    if not stack.restless or stack.plugin_is_young(NVIDIA):
+        return
+    kinds = (each for each in stack.host.cdi_devices or () if each.kind == _PLUGINS_KIND)
+    named = next((each.devices for each in kinds), None)
+    if named is None:
+        return
+    stuck: dict[str, list[str]] = {}
+    for held in case.devices.holdings:
+        if held.proven and cannot_be_created(held.pod):
+            for instance in _instances(case, held.device.id):
+                if {instance.id, *instance.aliases}.isdisjoint(named):
+                    stuck.setdefault(instance.id, []).append(held.pod.key)
+                    break
+    plugins = stack.serving(NVIDIA)
+    for device_id, pods in stuck.items():
+        yield case.finding(
+            Code.POD_DEVICE_UNRESOLVABLE,
+            device_id,
+            vendor=NVIDIA,
+            confirmed=True,
+            pods=pods,
+            devices=[device_id],
+            summary=f"The container runtime cannot resolve the device {device_id}.",
+            evidence=[
+                f"the driver has {device_id}, and the CDI spec {_PLUGINS_KIND} does not",
+                f"a container of {pods[0]} cannot be created",
+            ],
+            fix="The MIG instance is newer than the CDI spec. Restart the device plugin"
+            + (f": {advice.delete(plugins[0])}" if plugins else "."),
+        )
+
+
+def _instances(case: NodeCase, device_id: str) -> list[Partition]:
+    """The one that the id names, or any on the GPU that it is a share of."""
+    gpu = find_gpu(case.report, whole_device(device_id)) if case.report else None
+    instances = gpu.partitions or () if gpu and not gpu.lost else ()
+    return [i for i in instances if not is_mig(device_id) or device_id in (i.id, *i.aliases)]

@@ -1,0 +1,161 @@
+"""MIG instances that Kubernetes does not see, and MIG mode with no instances."""
+
+import re
+from collections.abc import Iterator
+
+from exporter.report.device_ids import NVIDIA
+from exporter.report.schema import Gpu
+from remediator.context import advice
+from remediator.context.errors.matches import Clue, log_of
+from remediator.context.node import NodeCase
+from remediator.diagnose.vendors.nvidia.runtime import too_old_for_mig
+from remediator.model.finding import Code, Finding
+from remediator.model.objects import Pod
+from remediator.model.plugins import GKE_PLUGIN_LABELS, Role, run_by_operator, setting
+from remediator.model.scheduling import has_labels
+from remediator.model.text import count, some_of
+
+_MONITOR = "NVIDIA_MIG_MONITOR_DEVICES"
+_LOGGED_STRATEGY = re.compile(r"\"migStrategy\": \"(\w+)\"")
+_ON_DEMAND = "hami.io/node-nvidia-register"
+
+
+def _in_mig_mode(case: NodeCase) -> list[Gpu]:
+    """Empty where instances are made on demand, or the stack is not up yet."""
+    stack = case.stack
+    gpus = [gpu for gpu in case.report.gpus if gpu.mig_enabled] if case.report else []
+    if not gpus or _ON_DEMAND in case.node.metadata.annotations:
+        return []
+    if stack.has_allocator(NVIDIA) or stack.coming_up:
+        return []
+    return [gpu for gpu in gpus if not gpu.lost and not gpu.set_aside]
+
+
+def hides_instances(case: NodeCase) -> bool:
+    return any(gpu.partitions for gpu in _in_mig_mode(case)) and _none_offered(case)
+
+
+def instances_missing(case: NodeCase) -> Iterator[Finding]:
+    code = Code.MIG_INSTANCES_MISSING
+    clues = case.clues_for(code)
+    gpus = _in_mig_mode(case)
+    if not clues and not gpus:
+        return
+    empty = [gpu for gpu in gpus if gpu.partitions == ()]
+    # An absent list is unknown, and worth a suspicion only while nothing is offered.
+    unlisted = [gpu for gpu in gpus if gpu.partitions is None and case.stack.offers_none(NVIDIA)]
+    if not (clues or empty or unlisted):
+        return
+    slots = some_of([gpu.pci_address for gpu in empty or unlisted])
+    yield case.finding(
+        code,
+        vendor=NVIDIA,
+        confirmed=bool(empty),
+        clues=clues,
+        devices=[gpu.uuid or gpu.pci_address for gpu in empty or unlisted],
+        summary="MIG mode is on with no instances, so the GPU can run nothing.",
+        evidence=[f"in MIG mode, and listing no instance: {slots}"] if slots else [],
+        fix="Instances do not survive a reboot. On the node, create them (`nvidia-smi mig -lgip`,"
+        " then `sudo nvidia-smi mig -cgi PROFILE -C`), or leave MIG mode (`sudo nvidia-smi -mig"
+        " 0`); with the MIG manager, set the label nvidia.com/mig.config. Then restart the plugin.",
+    )
+
+
+def not_exposed(case: NodeCase) -> Iterator[Finding]:
+    stack, code = case.stack, Code.MIG_NOT_EXPOSED
+    clues = case.clues_for(code)
+    split = [gpu for gpu in _in_mig_mode(case) if gpu.partitions]
+    if not split and not clues:
+        return
+    plugins = stack.serving(NVIDIA)
+    hidden = bool(split and plugins) and _none_offered(case)
+    if not clues and (not hidden or stack.plugin_is_young(NVIDIA)):
+        return
+    cause = _cause(case, plugins[0] if plugins else None, clues)
+    if cause is None and stack.offers_none(NVIDIA):
+        return  # nothing points to MIG: the plugin offers no device at all
+    why, fix = cause or ("no cause is known", f"Read the plugin's log: {advice.logs(plugins[0])}")
+    instances = sum(len(gpu.partitions or ()) for gpu in split)
+    has = [f"the driver has {count(instances, 'MIG instance')}"] if split else []
+    yield case.finding(
+        code,
+        vendor=NVIDIA,
+        confirmed=hidden,
+        clues=clues,
+        pods=[pod.key for pod in plugins],
+        devices=[gpu.uuid or gpu.pci_address for gpu in split],
+        summary="The node has MIG instances, and offers none of them."
+        if hidden
+        else f"The {clues[0].suspect.role} cannot list the node's MIG instances.",
+        evidence=[*has, why],
+        fix=f"{fix} Then restart, in this order: the kubelet"
+        f" (`{advice.service_of(stack, 'kubelet')}`), the device plugin, feature discovery.",
+    )
+
+
+def _none_offered(case: NodeCase) -> bool:
+    if case.report is None or not case.report.is_ok("podresources") or case.devices.dead_offers:
+        return False
+    # An empty answer while the Node shows devices is a restart, or every device marked unhealthy.
+    in_step = bool(case.devices.offered) or not case.stack.capacity.get(NVIDIA)
+    return in_step and not case.devices.offers_partitions
+
+
+def _cause(case: NodeCase, plugin: Pod | None, clues: list[Clue]) -> tuple[str, str] | None:
+    if clues and clues[0].name == "mig-not-uniform":
+        return "the GPUs are not all split alike", clues[0].advice
+    if too_old_for_mig(case.stack):
+        return "the container toolkit cannot pass MIG's devices on", "Upgrade the toolkit."
+    strategy = _strategy(case, plugin) if plugin else None
+    blind = [pod for pod in _readers(case, plugin, clues) if not _may_monitor(pod)]
+    if plugin and strategy == "none" and not clues:
+        return "the plugin's MIG strategy is none", _strategy_fix(plugin)
+    if blind and (clues or strategy in ("single", "mixed")):
+        commands = " and ".join(f"`{advice.set_env(pod, f'{_MONITOR}=all')}`" for pod in blind)
+        return (
+            f"{_MONITOR} is not set in {some_of([pod.key for pod in blind])}",
+            f"Run {commands}, and give those containers the capability SYS_ADMIN.",
+        )
+    if clues:
+        return (
+            f"the pod is privileged or sets {_MONITOR}, and is refused all the same",
+            "Check that it has the capability SYS_ADMIN, and that `nvidia-container-cli --version`"
+            " on the node is 1.3.0 or later.",
+        )
+    return None
+
+
+def _readers(case: NodeCase, plugin: Pod | None, clues: list[Clue]) -> list[Pod]:
+    if clues:
+        return [clue.pod for clue in clues]
+    if plugin is None or has_labels(plugin.metadata.labels, GKE_PLUGIN_LABELS):
+        return []
+    return [] if _may_monitor(plugin) else [plugin, *case.stack.serving(NVIDIA, Role.DISCOVERY)]
+
+
+def _may_monitor(pod: Pod) -> bool:
+    contexts = [each.security_context for each in pod.spec.containers if each.security_context]
+    return setting(pod, _MONITOR) is not None or any(each.privileged for each in contexts)
+
+
+def _strategy(case: NodeCase, plugin: Pod) -> str | None:
+    if logged := _LOGGED_STRATEGY.findall(log_of(case.view, plugin)):
+        return str(logged[-1])
+    labelled = case.node.metadata.labels.get("nvidia.com/mig.strategy")
+    if stated := setting(plugin, "MIG_STRATEGY", "--mig-strategy") or labelled:
+        return stated
+    elsewhere = setting(plugin, "CONFIG_FILE", "--config-file") is not None
+    return None if elsewhere or has_labels(plugin.metadata.labels, GKE_PLUGIN_LABELS) else "none"
+
+
+def _strategy_fix(plugin: Pod) -> str:
+    if run_by_operator(plugin):
+        return (
+            "Run `kubectl patch clusterpolicy cluster-policy --type merge -p"
+            """ '{"spec":{"mig":{"strategy":"mixed"}}}'`."""
+        )
+    command = advice.set_env(plugin, f"MIG_STRATEGY=mixed {_MONITOR}=all")
+    return (
+        "Set the strategy to mixed (or single) for the plugin and for feature discovery: the Helm"
+        f" value migStrategy, or `{command}` with the capability SYS_ADMIN."
+    )

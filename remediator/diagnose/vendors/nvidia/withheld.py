@@ -1,0 +1,130 @@
+"""GPUs that NVIDIA's plugin has marked unhealthy. It never takes the mark back."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from exporter.report.device_ids import NVIDIA, inventory_doubt, whole_device
+from exporter.report.schema import FAILED, HEALTHY, Gpu, Report
+from remediator.context import advice
+from remediator.context.errors.matches import log_of
+from remediator.context.errors.xids import HARMLESS_XIDS, xids_in
+from remediator.context.expected_gpus import expected_gpus
+from remediator.context.node import NodeCase
+from remediator.model.finding import Code, Finding
+from remediator.model.maintenance import maintenance
+from remediator.model.objects import Pod
+from remediator.model.text import count, excerpt
+
+_MARKED_UNHEALTHY = re.compile(
+    r"marked unhealthy|marking .{0,30}unhealthy|will go unhealthy", re.IGNORECASE
+)
+_CANNOT_WATCH_HEALTH = re.compile(r"too old to support healthchecking")
+
+
+def unhealthy_marks(case: NodeCase) -> list[str]:
+    """The lines in which the running plugin withdrew a device."""
+    plugins = case.stack.serving(NVIDIA) if case.stack.unhealthy_devices(NVIDIA) else []
+    log = log_of(case.view, plugins[0]) if plugins else ""
+    return [line for line in log.splitlines() if _MARKED_UNHEALTHY.search(line)]
+
+
+def withheld_gpus(case: NodeCase) -> Iterator[Finding]:
+    stack, report = case.stack, case.report
+    short = stack.unhealthy_devices(NVIDIA)
+    if not short or case.devices.dead_offers or stack.coming_up or stack.plugin_is_young(NVIDIA):
+        return
+    plugins, marks = stack.serving(NVIDIA), unhealthy_marks(case)
+    gpus = _not_offered(case, report, marks) if report else []
+    if any(gpu.lost or gpu.health == FAILED or _needs_repair(gpu) for gpu in gpus):
+        return  # the plugin is right, and the GPU's own finding says why
+    xids = xids_in(*marks)
+    if report is None and xids - HARMLESS_XIDS:
+        return  # `hearsay` tells of the fault
+    reasons = [reason for gpu in gpus for reason in gpu.reasons if reason.code.startswith("xid")]
+    if stack.offers_none(NVIDIA) and not (plugins and (marks or reasons)):
+        return  # a plugin that has gone away leaves the same numbers
+    doubt = _doubt(case, gpus, xids)
+    names = [gpu.uuid or gpu.pci_address for gpu in gpus]
+    yield case.finding(
+        Code.PLUGIN_WITHHOLDS_HEALTHY_GPU,
+        case.node.status.node_info.boot_id,
+        vendor=NVIDIA,
+        confirmed=doubt is None,
+        pods=[pod.key for pod in plugins],
+        devices=names,
+        summary=f"The device plugin has marked {count(short, 'device')} unhealthy"
+        + (", perhaps rightly." if doubt else " over a harmless Xid."),
+        evidence=[
+            stack.counts(NVIDIA),
+            *(f"the plugin's log says: {excerpt(line)}" for line in marks[-2:]),
+            *(f"the kernel logged {reason.code}" for reason in reasons[:2]),
+            doubt or "the kernel log shows nothing worse",
+        ],
+        fix=_fix(plugins, marks, sure=doubt is None),
+    )
+
+
+def _fix(plugins: list[Pod], marks: list[str], *, sure: bool) -> str:
+    if any(map(_CANNOT_WATCH_HEALTH.search, marks)):
+        command = advice.set_env(plugins[0], "DP_DISABLE_HEALTHCHECKS=all")
+        return f"The GPU cannot report its health. Upgrade the plugin, or: {command}"
+    restart = f": {advice.delete(plugins[0])}" if plugins else "."
+    if sure:
+        return f"Restart the device plugin, which forgets the mark{restart}"
+    return (
+        "A restart forgets the mark even if the GPU is broken. First read `sudo dmesg | grep Xid`"
+        f" and `nvidia-smi -q` on the node. Only if they are harmless, restart the plugin{restart}"
+    )
+
+
+def _needs_repair(gpu: Gpu) -> bool:
+    return any(reason.needs in ("reset", "reboot", "service") for reason in gpu.reasons)
+
+
+def _not_offered(case: NodeCase, report: Report, marks: list[str]) -> list[Gpu]:
+    """The GPUs of which the kubelet lacks the whole, a MIG instance or one of several replicas."""
+    if not report.is_ok("podresources"):
+        return []
+    has_every_replica: dict[str, bool] = {}
+    for resource in report.resources:
+        replicas: Counter[str] = Counter()
+        for device in resource.devices:
+            replicas[whole_device(device.id)] += device.replicas or 1
+        most = max(replicas.values(), default=1)
+        has_every_replica |= {name: number == most for name, number in replicas.items()}
+
+    def whole(*names: str | None) -> bool:
+        return any(has_every_replica.get(name or "") for name in names)
+
+    def offered(gpu: Gpu) -> bool:
+        parts = [whole(part.id, *part.aliases) for part in gpu.partitions or ()]
+        return whole(gpu.uuid, *gpu.aliases) or (bool(parts) and all(parts))
+
+    gpus = [gpu for gpu in report.gpus if gpu.vendor == NVIDIA and not gpu.set_aside]
+    lacking = [gpu for gpu in gpus if not offered(gpu)]
+    if lacking or expected_gpus(case) > len(report.gpus) or (case.history and case.history.missing):
+        return lacking  # with none, the mark is on a card that has left
+    # With one GPU, a missing replica has no other GPU's count to be compared with.
+    return [gpu for gpu in gpus if gpu.reasons or _is_named(gpu, marks)]
+
+
+def _is_named(gpu: Gpu, marks: list[str]) -> bool:
+    return any(gpu.uuid and gpu.uuid in line and xids_in(line) for line in marks)
+
+
+def _doubt(case: NodeCase, gpus: list[Gpu], xids: set[int]) -> str | None:
+    report = case.report
+    if worse := sorted(xids - HARMLESS_XIDS):
+        return f"Xid {worse[0]} is not harmless"
+    if report is None or not gpus:
+        return "no fresh report says which GPU that is, or whether it is healthy"
+    if not report.is_ok("kmsg"):
+        return "the exporter cannot read the kernel log"
+    for gpu in gpus:
+        if gpu.health != HEALTHY or any(reason.needs != "nothing" for reason in gpu.reasons):
+            return f"the GPU in slot {gpu.pci_address} is not known to be healthy"
+        # The kernel's buffer can have lost the line of a real fault.
+        if not xids and not any(reason.code.startswith("xid") for reason in gpu.reasons):
+            return f"no Xid is known that explains the mark on the GPU in slot {gpu.pci_address}"
+    return inventory_doubt(report, NVIDIA) or maintenance(case.node)

@@ -1,0 +1,377 @@
+"""The one thread that owns the view, decides and reserves budget. Others only send it news."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from remediator.cluster.client import Client
+from remediator.cluster.fetcher import Fetcher
+from remediator.cluster.listing import Collection, collections, require
+from remediator.cluster.owner_finder import OwnerFinder, OwnerFound
+from remediator.cluster.updates import Changed, Fetched, Relisted, Unreadable, Update
+from remediator.cluster.watch import TurnedAway, watch
+from remediator.cluster.writer import Writer
+from remediator.context.diagnosis import NodeDiagnosis
+from remediator.diagnose.runner import fleet_findings, fleet_lookups, logs_to_decide_on, lookups
+from remediator.listener import Health, Listener
+from remediator.model.errors import UserFacingError
+from remediator.model.orders import breaker_tripped
+from remediator.model.step import Action, Outcome, Step
+from remediator.model.view import Kind, View
+from remediator.reconcile.brake import Brake
+from remediator.reconcile.dispatch import Dispatcher, Written
+from remediator.reconcile.inbox import Inbox
+from remediator.reconcile.listeners import Listeners
+from remediator.reconcile.reconciler import Assessment, Plans, Rounds
+from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, Agenda
+from remediator.remedy.plan import next_step, waits_for_room
+
+# These need not wait for the owners and budgets of the pods that may have to leave.
+_BEFORE_EVICTIONS = (Action.CORDON, Action.RESTART_PLUGIN, Action.TAKE_BACK)
+_EXPLANATIONS = {Kind.EVENT, Kind.LOG}
+# Tenants can make new suspects without end.
+_FIRST_LOOKUP_SECONDS = 20
+# A standby can win the Lease from an API server that is still starting, and serves no lists yet.
+_FIRST_LIST_PATIENCE_SECONDS = 60
+# A timeline waits this long for writes under way, which its SQL would slow down.
+_TIMELINE_WAIT_SECONDS = 1
+
+_News = Update | Written | OwnerFound | BaseException
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        rounds: Rounds,
+        writer: Writer | None,
+        listeners: Sequence[Listener],
+    ) -> None:
+        """With no writer, this is a dry run."""
+        self._client = client
+        self._rounds = rounds
+        self._confinement = rounds.confinement
+        self._listeners = Listeners(listeners, self._confinement)
+        self._collections = collections(namespace)
+        self._view = View(live=True)
+        self._fleet = rounds.fleet(self._view, client.now())
+        self._agenda = Agenda(self._view)
+        self._inbox: Inbox[_News] = Inbox()
+        self._fetcher = Fetcher(client, self._view, self._inbox.put)
+        self._owner_finder = OwnerFinder(client, self._inbox.put)
+        self._timelines_due_at: float | None = None
+        self._brake = Brake()
+        self._dispatcher: Dispatcher | None = None
+        if writer:
+            holds, tell = self._brake.holds, self._inbox.put
+            self._dispatcher = Dispatcher(writer, holds, tell, self._confinement)
+        self._awaiting_lookups: dict[str, set[Kind]] = {}
+        self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
+        # By node and action, why the last try failed, until one works.
+        self.failed_writes: dict[tuple[str, Action], tuple[str | None, str]] = {}
+
+    def run(
+        self,
+        stop: threading.Event,
+        show_first: Callable[[Assessment], None],
+        *,
+        once: bool,
+        deadline: float,
+    ) -> None:
+        self._brake.stop = stop
+        for collection in self._collections:
+            threading.Thread(target=self._watch, args=(collection, stop), daemon=True).start()
+        try:
+            if first := self._first_look(stop, deadline, once=once):
+                show_first(first)
+                del first  # or it would keep every object that the watches replace
+                self._work(stop, once=once, deadline=deadline)
+        finally:
+            stop.set()
+            self._finish()
+
+    def _watch(self, collection: Collection, stop: threading.Event) -> None:
+        try:
+            known = self._view.listed(collection.kind)
+            watch(self._client, collection, known, self._tell, stop)
+        except Exception as error:  # a dead watch would leave us acting on an old view
+            self._inbox.put(error)
+
+    def _tell(self, update: Update) -> None:
+        self._brake.note(update)
+        can_wait = isinstance(update, Changed) and self._agenda.can_wait(update)
+        self._inbox.put(update, urgent=not can_wait)
+
+    def _first_look(
+        self, stop: threading.Event, deadline: float, *, once: bool
+    ) -> Assessment | None:
+        """Wait for every list, and for what the suspects in them need."""
+        view, rounds, not_yet = self._view, self._rounds, "not listed yet"
+        view.unread = {collection.kind: not_yet for collection in self._collections}
+        patient_until = time.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
+        complained_of: set[Kind] = set()
+        lookups_until = None
+        while not stop.is_set():
+            if time.monotonic() >= deadline:
+                raise UserFacingError("timed out before the cluster was read: raise --timeout")
+            self._receive(wait=True)
+            if not_yet in view.unread.values():
+                continue
+            if blind := self._blind_to():
+                patient = time.monotonic() < patient_until
+                require(view, *(kind for kind in blind if not self._is_awaited(kind, patient)))
+                for kind in set(blind) - complained_of:
+                    log.warning("cannot see %ss, and will try again: %s", kind, view.unread[kind])
+                complained_of.update(blind)
+                continue
+            now = self._client.now()
+            fleet = self._fleet = rounds.fleet(view, now)
+            cases = rounds.observe(fleet, view.nodes, now)
+            lacking = [self._fetcher.lacks(case.node.name, lookups(case)) for case in cases]
+            lookups_until = lookups_until or time.monotonic() + _FIRST_LOOKUP_SECONDS
+            waits = self._cluster_lacks_lookups() or any(lacking)
+            if not waits or time.monotonic() >= lookups_until:
+                nodes = [rounds.diagnose(case) for case in cases]
+                return rounds.assessment(fleet, nodes, rounds.plan(fleet, nodes, now))
+        return None
+
+    def _is_awaited(self, kind: Kind, patient: bool) -> bool:
+        failure = self._unreadable[kind]
+        return isinstance(failure, TurnedAway) or (patient and failure.may_pass)
+
+    def _cluster_lacks_lookups(self) -> bool:
+        return bool(self._fetcher.lacks(CLUSTER, fleet_lookups(self._fleet)))
+
+    def _blind_to(self) -> list[Kind]:
+        """A dry run can still explain much from Nodes and Pods alone."""
+        needed = (Kind.NODE, Kind.POD)
+        return [kind for kind in self._view.unread if self._dispatcher or kind in needed]
+
+    def _work(self, stop: threading.Event, *, once: bool, deadline: float) -> None:
+        while not stop.is_set():
+            if not self._blind_to():
+                self._round()
+            rounds = self._rounds
+            rounds.catch_up()
+            health = Health(self._view, rounds.outage.error, rounds.breaker, len(self._inbox))
+            self._listeners.tell(None, Listener.turned, health)
+            if once and not self._has_work():
+                return
+            if time.monotonic() >= deadline:
+                require(self._view, *self._view.unread)
+                log.warning("timed out with steps left on: %s", ", ".join(self._agenda.plans))
+                return
+            self._receive(wait=not self._has_chores())
+
+    def _has_work(self) -> bool:
+        under_way = self._dispatcher and self._dispatcher.steps
+        awaited = self._awaiting_lookups or self._rounds.timelines.owners.unanswered
+        return bool(under_way or awaited or self._view.unread or self._agenda.has_work())
+
+    def _has_chores(self) -> bool:
+        rounds = self._rounds
+        timelines = rounds.timelines.unwritten and not self._is_writing()
+        unrecorded = (rounds.inventories.first_sights or timelines) and not rounds.outage.error
+        return bool(self._agenda.routine or unrecorded) and not self._blind_to()
+
+    def _receive(self, *, wait: bool) -> None:
+        for news in self._inbox.take(RECHECK_SECONDS if wait else 0):
+            self._take(news)
+        if self._dispatcher:
+            self._dispatcher.withdraw_held()
+
+    def _take(self, news: _News) -> None:
+        match news:
+            case BaseException():
+                raise news
+            case Written():
+                self._conclude(news)
+            case OwnerFound():
+                self._rounds.timelines.owners.found(news)
+                self._agenda.dirty.add(news.wanted.node or CLUSTER)
+            case _:
+                self._update(news)
+
+    def _update(self, news: Update) -> None:
+        match news:
+            case Changed():
+                self._agenda.note(news)
+                if news.kind is Kind.DAEMON_SET and not news.keeps_spec(self._view):
+                    self._fleet = self._rounds.fleet(self._view, self._client.now())
+                if news.kind is Kind.NODE and news.deleted:
+                    self._forget_node(news.key)
+            case Fetched():
+                self._agenda.dirty |= self._fetcher.arrived(news)
+            case Unreadable():
+                self._unreadable[news.kind] = news
+                if news.is_news(self._view):
+                    log.warning("cannot see %ss: %s", news.kind, news.reason)
+            case Relisted():
+                self._relisted(news)
+                return
+        news.apply(self._view)
+
+    def _relisted(self, listing: Relisted) -> None:
+        before = set(self._view.nodes)
+        listing.apply(self._view)
+        for name in before - self._view.nodes.keys():
+            self._forget_node(name)
+        self._agenda.sweep_soon()
+
+    def _forget_node(self, name: str) -> None:
+        self._rounds.close_node(name, self._client.now())
+        self._agenda.forget(name)
+        self._agenda.dirty.update(self._waiting_for_budget())
+        self._listeners.tell(name, Listener.node_gone, name)
+        self._confinement.forget(name)
+
+    def _conclude(self, written: Written) -> None:
+        outcome, detail, retry_after = written.result
+        attempt = self._rounds.conclude(written.attempt, outcome, detail, self._client.now())
+        step = attempt.step
+        key = step.node, step.action
+        if retry_after or outcome in (Outcome.DENIED, Outcome.FAILED):
+            self.failed_writes[key] = step.pod, f"could not {step.action} on {step.node}: {detail}"
+        elif key in self.failed_writes and self.failed_writes[key][0] == step.pod:
+            del self.failed_writes[key]
+        if self._dispatcher:
+            self._dispatcher.answered(step.node, written.result)
+        self._listeners.tell(step.node, Listener.attempted, attempt)
+
+    def _round(self) -> None:
+        now, rounds = self._client.now(), self._rounds
+        with rounds.outage.retrying(self._try_database_again):
+            if self._agenda.begin_sweep():
+                self._fleet = rounds.fleet(self._view, now)
+                self._fetcher.forget_old()
+                rounds.tidy(self._view, now)
+                rounds.prune(now)
+            names = self._due_nodes()
+            for name in names:
+                self._awaiting_lookups.pop(name, None)
+            nodes = []
+            for case in rounds.observe(self._fleet, names, now):
+                name = case.node.name
+                if lacking := self._fetcher.lacks(name, lookups(case)):
+                    self._awaiting_lookups[name] = lacking
+                if not (lacking and self._fetcher.lacks(name, logs_to_decide_on(case))):
+                    nodes.append(rounds.diagnose(case))
+            if nodes:
+                self._decide(nodes)
+            if CLUSTER in names and not self._cluster_lacks_lookups():
+                self._decide_cluster()
+            if not self._inbox:
+                rounds.inventories.record_first_sights()
+            self._tend_timelines(now)
+
+    def _is_writing(self) -> bool:
+        return bool(self._dispatcher and self._dispatcher.awaits_answers)
+
+    def _tend_timelines(self, now: datetime) -> None:
+        timelines = self._rounds.timelines
+        if not timelines.unwritten:
+            self._timelines_due_at = None
+        elif self._timelines_due_at is None:
+            self._timelines_due_at = time.monotonic() + _TIMELINE_WAIT_SECONDS
+        overdue = self._timelines_due_at and time.monotonic() >= self._timelines_due_at
+        if overdue or not (self._inbox or self._is_writing()):
+            self._owner_finder.ask(timelines.owners.take_wanted())
+            if timelines.unwritten:
+                timelines.write_some(self._view, now)
+
+    def _try_database_again(self) -> None:
+        self._rounds.reconnect(self._client.now())
+        self._agenda.sweep_soon()
+
+    def _due_nodes(self) -> set[str]:
+        agenda, dispatcher = self._agenda, self._dispatcher
+        due = agenda.take_due()
+        if dispatcher:
+            if settled := dispatcher.settled(self._view):
+                due.update(step.node for step in settled)
+                if any(step.action is not Action.EVICT_POD for step in settled):
+                    agenda.routine.update(self._waiting_for_budget())
+            due = {name for name in due if not dispatcher.is_busy_with(name)}
+        for name in due:
+            agenda.forget(name)
+        return due
+
+    def _waiting_for_budget(self) -> list[str]:
+        plans = self._agenda.plans.items()
+        return [node for node, plan in plans if waits_for_room(plan)]
+
+    def _decide(self, nodes: list[NodeDiagnosis]) -> None:
+        rounds, dispatcher, now = self._rounds, self._dispatcher, self._client.now()
+        free = {name for node in nodes if not rounds.held_for(name := node.case.node.name)}
+        urgent = set(rounds.urgent)
+        plans = rounds.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
+        if rounds.urgent - urgent:  # one of these may give way
+            self._agenda.routine.update(self._view.unschedulable)
+        for node in nodes:
+            if lacking := self._awaiting_lookups.get(name := node.case.node.name):
+                plan = _certain_part(node, plans.pop(name), lacking)
+                plans |= {} if plan is None else {name: plan}
+        by_name = {node.case.node.name: node for node in nodes if node.case.node.name in plans}
+        nodes = list(by_name.values())
+        for name, node in by_name.items():
+            self._agenda.looked_at(name, plans[name], quiet=not node.findings)
+        if dispatcher is None:
+            steps = [step for plan in plans.values() for step in plan if not step.blocked_by]
+            rounds.record(nodes, plans, steps, now)
+        else:
+            firsts = filter(None, map(next_step, plans.values()))
+            steps = list(filter(dispatcher.may_start, firsts))
+            for attempt in rounds.record(nodes, plans, steps, now):
+                dispatcher.start(attempt, by_name[attempt.step.node])
+            if steps:
+                dispatcher.give_way()
+            if rounds.breaker and not breaker_tripped(self._view):
+                dispatcher.trip_breaker(rounds.breaker)
+        rounds.gather_timelines(nodes, now)
+        # A plan that looks free to run, and is not, would take back the call for a person.
+        outdated = {name for name in by_name if (name in free) == bool(rounds.held_for(name))}
+        self._agenda.dirty |= outdated
+        self._announce([node for name, node in by_name.items() if name not in outdated], plans)
+
+    def _announce(self, nodes: list[NodeDiagnosis], plans: Plans) -> None:
+        for name, change in self._rounds.inventories.take_changes():
+            self._listeners.tell(name, Listener.changed, name, change)
+        for node in nodes:
+            name = node.case.node.name
+            self._listeners.tell(name, Listener.decided, node, plans[name])
+
+    def _decide_cluster(self) -> None:
+        with self._confinement.trying("check it"):
+            findings = fleet_findings(self._fleet)
+            self._rounds.record_cluster(self._view, findings, self._client.now())
+            self._listeners.tell(None, Listener.decided_cluster, [f.cut() for f in findings])
+
+    def _finish(self) -> None:
+        """Let the writes that were sent end, so that the journal has their outcomes."""
+        self._fetcher.close()
+        self._owner_finder.close()
+        if self._dispatcher:
+            self._dispatcher.withdraw_held()
+            self._record_outcomes()  # first, as we may be killed while a write hangs
+            self._dispatcher.close()
+            self._record_outcomes()
+        self._rounds.inventories.record_first_sights(every=True)
+        self._rounds.timelines.write_all(self._view, self._client.now())
+
+    def _record_outcomes(self) -> None:
+        for news in self._inbox.take():
+            if isinstance(news, Written):
+                self._conclude(news)
+        self._rounds.catch_up()
+
+
+def _certain_part(node: NodeDiagnosis, plan: list[Step], lacking: set[Kind]) -> list[Step] | None:
+    """What of a plan stands whatever the lookups bring. None if the node should wait for them."""
+    if lacking <= _EXPLANATIONS:
+        return plan if plan or any(finding.confirmed for finding in node.proven) else None
+    first = next_step(plan)
+    return [first] if first and first.action in _BEFORE_EVICTIONS else None

@@ -1,0 +1,315 @@
+"""One pass from a view to a plan. A live run, a dry run and a snapshot all go through it."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from remediator.cluster.owner_finder import OwnerFound, Wanted
+from remediator.confinement import Confinement
+from remediator.context.diagnosis import Diagnosis, NodeDiagnosis
+from remediator.context.fleet import Fleet
+from remediator.context.node import NodeCase, machine_of
+from remediator.context.peer_stats import Census
+from remediator.diagnose.runner import diagnose_cluster, diagnose_node
+from remediator.model.errors import UserFacingError
+from remediator.model.finding import Finding, Unchecked
+from remediator.model.incidents import HORIZON, Past
+from remediator.model.orders import breaker_reset_at, breaker_tripped
+from remediator.model.policy import Policy
+from remediator.model.step import Attempt, Outcome, Step
+from remediator.model.view import Kind, View
+from remediator.reconcile.holders import Holders
+from remediator.reconcile.inventories import Inventories, sighting_of
+from remediator.reconcile.outage import Outage
+from remediator.reconcile.timelines import Timelines
+from remediator.reconcile.unrecorded import Unrecorded
+from remediator.remedy.budget import Budget
+from remediator.remedy.draft import Guards
+from remediator.remedy.journal import InFlight, Journal
+from remediator.remedy.plan import plan_nodes
+from remediator.store.store import Store
+
+Plans = dict[str, list[Step]]
+
+_NO_EVIDENCE = ("the finding is gone",)
+# It may be only a step that cannot be stored, and a held node has none.
+_HOLD_SECONDS = 30
+
+
+class Assessment(NamedTuple):
+    diagnosis: Diagnosis
+    plan: list[Step]
+
+
+class Rounds:
+    def __init__(
+        self,
+        store: Store,
+        policy: Policy,
+        now: datetime,
+        *,
+        dry_run: bool,
+        lasting: bool = False,
+        in_flight: Collection[InFlight] = (),
+        holders: Holders | None = None,
+    ) -> None:
+        """A `lasting` run rides out a database outage; any other ends with its error."""
+        self.policy = policy
+        self.dry_run = dry_run
+        self.outage = Outage(tolerated=lasting)
+        self.confinement = Confinement()
+        self.breaker: str | None = None
+        self.urgent: set[str] = set()  # nodes that need a cordon now, and wait for the budget
+        self.loaded = False  # the journal and the history; until then the outage lasts
+        self.inventories = Inventories(store, self.outage, self.confinement)
+        self.timelines = Timelines(store, self.outage, self.confinement, holders or Holders())
+        self._store = store
+        self._committed: dict[str | None, dict[int, str]] = {}  # incidents, for their timelines
+        self._in_flight = in_flight
+        self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
+        self._journal, self._past, self._census = Journal(), Past(), Census()
+        self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
+        self._unrecorded = Unrecorded("incidents", self.confinement, _HOLD_SECONDS)
+        self._unread_reports: dict[str, str] = {}
+        self.reconnect(now)
+
+    def reconnect(self, now: datetime) -> None:
+        """Any Fleet from before is void."""
+        # All that we remember of it is void then, and a new start is the way to forget it.
+        if self.loaded and self.outage.attempt(self._store.is_empty):
+            raise UserFacingError(f"the database {self._store.name} was emptied: start again")
+        self.outage.attempt(self._store.connect)
+        if not self.loaded:
+            self.outage.attempt(self._load, now)
+
+    def _load(self, now: datetime) -> None:
+        store, since = self._store, now - HORIZON
+        attempts = store.attempts_since(self._window_start(now))
+        past = store.past(since) or store.past(since, dry_run=self.dry_run)
+        self.inventories.load()
+        self._journal, self._past = Journal(attempts, self._in_flight), Past(past)
+        self.loaded = True
+
+    def fleet(self, view: View, now: datetime) -> Fleet:
+        return Fleet(view, self.policy, now, self._past, self._census)
+
+    def observe(self, fleet: Fleet, names: Collection[str], now: datetime) -> list[NodeCase]:
+        """Take the nodes' fresh reports into history, and into the census."""
+        view = fleet.view
+        nodes = [view.nodes[name] for name in sorted(names) if name in view.nodes]
+        self._census.count(view, names, now)
+        sightings = {}
+        for node in nodes:
+            self._unread_reports.pop(node.name, None)
+            with self._reading(node.name):
+                sightings[node.name] = sighting_of(view, node, now)
+        self.inventories.observe(list(filter(None, sightings.values())))
+        histories = {}
+        for node in nodes:
+            with self._reading(node.name):
+                sighting = sightings.get(node.name)
+                histories[node.name] = self.inventories.of(node, sighting)
+                self.timelines.holders.note(view, node, sighting and sighting.report, now)
+        return [NodeCase(fleet, node, histories.get(node.name), now) for node in nodes]
+
+    @contextmanager
+    def _reading(self, node: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._unread_reports[node] = self.confinement.note(error, "compare its report", node)
+
+    def diagnose(self, case: NodeCase) -> NodeDiagnosis:
+        """Without the machine's history, the lack of a finding does not show that all is well."""
+        diagnosis, name = diagnose_node(case), case.node.name
+        if why := self._history_fault(name):
+            gaps = [*diagnosis.unchecked, Unchecked(f"history of {name}", why)]
+            return diagnosis._replace(unchecked=gaps, sure=False)
+        return diagnosis if self.loaded else diagnosis._replace(sure=False)
+
+    def _history_fault(self, node: str) -> str | None:
+        return self._unread_reports.get(node) or self.inventories.unrecorded.why(node)
+
+    def held_for(self, node: str) -> str | None:
+        """Why a step on this node could not be recorded."""
+        return self.outage.error or self._history_fault(node) or self._unrecorded.why(node)
+
+    def tidy(self, view: View, now: datetime) -> None:
+        """Close the records of Nodes that are gone. Only a live list proves that one is."""
+        self._journal.forget_before(self._window_start(now))
+        self._past.forget_old(now)
+        if not view.live or Kind.NODE in view.unread:
+            return
+        histories = self.inventories.histories
+        troubled = self.outage.attempt(self._store.nodes_with_open_incidents, dry_run=self.dry_run)
+        for name in set(histories).union(troubled or ()):
+            node, history = view.nodes.get(name), histories.get(name)
+            if node is None and (Kind.NODE, name) not in view.malformed:
+                self.close_node(name, now)
+            elif node and history and history.machine != machine_of(node):
+                # Not its past: during an outage this repeats, and would end the new one's faults.
+                self._close_machine(name, now)
+
+    def prune(self, now: datetime) -> None:
+        if not self.dry_run:
+            self.outage.attempt(self._store.prune, now - timedelta(days=self.policy.retention_days))
+
+    def close_node(self, name: str, now: datetime) -> None:
+        self._past.close_node(name, now)
+        self._census.forget(name)
+        self._unrecorded.forget(name)
+        self.timelines.forget(name)
+        self._unread_reports.pop(name, None)
+        self._close_machine(name, now)
+
+    def _close_machine(self, name: str, now: datetime) -> None:
+        with self.confinement.trying("close its records", name):
+            self.inventories.close(name, now)
+
+    def plan(
+        self,
+        fleet: Fleet,
+        nodes: list[NodeDiagnosis],
+        now: datetime,
+        under_way: Iterable[Step] = (),
+    ) -> Plans:
+        for node in nodes:
+            self._past.update(node.case.node.name, node.findings, now, sure=node.sure)
+        budget = Budget(fleet, under_way, self.urgent)
+        if self.breaker or any(node.findings for node in nodes) or breaker_tripped(fleet.view):
+            self.breaker = self._breaker_cause(budget, fleet.view, now)
+        return plan_nodes(nodes, Guards(self._journal, budget, self.breaker, self.held_for))
+
+    def _breaker_cause(self, budget: Budget, view: View, now: datetime) -> str | None:
+        """A trip that the ConfigMap has not taken stands all the same, until a person resets it."""
+        stored, reset_at = breaker_tripped(view), breaker_reset_at(view)
+        if not self.loaded:
+            return stored  # old faults would all look new
+        if not stored and self._unstored_trip == (self.breaker, reset_at):
+            return self.breaker
+        try:
+            cause = budget.breaker_cause(now)
+        except Exception as error:
+            cause = self.confinement.note(error, "tell how many nodes are failing")
+        self._unstored_trip = (cause, reset_at) if cause and not (stored or self.dry_run) else None
+        return cause
+
+    def record(
+        self, nodes: list[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
+    ) -> list[Attempt]:
+        """Commits the nodes' incidents, and `steps` as intents. One not returned must not run."""
+        self.catch_up()
+        attempts: list[Attempt] = []
+
+        def commit(some: Sequence[NodeDiagnosis]) -> None:
+            attempts.extend(self.outage.attempt(self._commit, some, plans, steps, now) or ())
+
+        self._unrecorded.record(nodes, lambda node: node.case.node.name, commit)
+        for attempt in () if self.dry_run else attempts:
+            self._journal.put(attempt)
+        return attempts
+
+    def _commit(
+        self, nodes: Sequence[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
+    ) -> list[Attempt]:
+        names = [node.case.node.name for node in nodes]
+        findings: dict[str | None, list[Finding]] = {n.case.node.name: n.findings for n in nodes}
+        unsure = {node.case.node.name for node in nodes if not node.sure}
+        planned = [step for name in names for step in plans[name]]
+        evidence = {finding.id: finding.evidence for node in nodes for finding in node.findings}
+        steps = [step for step in steps if step.node in findings]
+        intents = [(step, evidence.get(step.finding_id, _NO_EVIDENCE)) for step in steps]
+        store, dry_run = self._store, self.dry_run
+        with store.batch():
+            incidents = self._sync(findings, now, unsure)
+            store.note_blocked(planned, names, dry_run=dry_run)
+            attempts = store.record_intents(intents, now, dry_run=dry_run)
+        self._committed |= incidents
+        return attempts
+
+    def _sync(
+        self, findings: dict[str | None, list[Finding]], now: datetime, unsure: Collection[str] = ()
+    ) -> dict[str | None, dict[int, str]]:
+        """Each node's incidents that are open, or were until now."""
+        open_on = partial(self._store.open_incidents, dry_run=self.dry_run)
+        before = {node: open_on(node) for node in findings}
+        self._store.sync_incidents(findings, now, dry_run=self.dry_run, keep_open=unsure)
+        return {node: before[node] | open_on(node) for node in findings}
+
+    def gather_timelines(self, nodes: list[NodeDiagnosis], now: datetime) -> None:
+        """After `record`, and after its steps are handed over: none waits for this."""
+        for node in nodes:
+            case, name = node.case, node.case.node.name
+            if (incidents := self._committed.pop(name, None)) is not None:
+                with self.confinement.trying("gather its timelines", name):
+                    self.timelines.gather(case.view, node, node.findings, incidents, now)
+                    self.timelines.holders.forget_old(name, now)
+
+    def record_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
+        with self.confinement.trying("record its incidents"):
+            self.outage.attempt(self._commit_cluster, view, findings, now)
+
+    def _commit_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
+        with self._store.batch():
+            incidents = self._sync({None: [each.cut() for each in findings]}, now)[None]
+        self.timelines.gather(view, None, findings, incidents, now)
+
+    def conclude(
+        self, attempt: Attempt, outcome: Outcome, detail: str | None, now: datetime
+    ) -> Attempt:
+        attempt = replace(attempt, outcome=outcome, detail=detail)
+        self._journal.put(attempt)
+        self._outcomes.append((attempt.id, outcome, detail, now))
+        return attempt
+
+    def rehearse(
+        self,
+        fleet: Fleet,
+        cases: list[NodeCase],
+        find_owners: Callable[[list[Wanted]], list[OwnerFound]] | None = None,
+    ) -> Assessment:
+        """A whole dry round."""
+        now = fleet.now
+        self.tidy(fleet.view, now)
+        nodes = [self.diagnose(case) for case in cases]
+        plans = self.plan(fleet, nodes, now)
+        assessment = self.assessment(fleet, nodes, plans)
+        self.inventories.record_first_sights(every=True)
+        self._record_rehearsal(fleet, plans, assessment)
+        if find_owners and (wanted := self.timelines.owners.take_wanted()):
+            for found in find_owners(wanted):
+                self.timelines.owners.found(found)
+            self._record_rehearsal(fleet, plans, assessment)
+        return assessment
+
+    def _record_rehearsal(self, fleet: Fleet, plans: Plans, assessment: Assessment) -> None:
+        diagnosis, view, now = assessment.diagnosis, fleet.view, fleet.now
+        self.record(diagnosis.nodes, plans, [s for s in assessment.plan if not s.blocked_by], now)
+        self.gather_timelines(diagnosis.nodes, now)
+        self.record_cluster(view, [f for f in diagnosis.findings if f.node is None], now)
+        self.timelines.write_all(view, now)
+
+    def assessment(self, fleet: Fleet, nodes: list[NodeDiagnosis], plans: Plans) -> Assessment:
+        steps = [step for plan in plans.values() for step in plan]
+        diagnosis = diagnose_cluster(fleet, nodes)
+        if not self.loaded:
+            diagnosis.unchecked.append(Unchecked("the machines' history", self.outage.error or ""))
+        return Assessment(diagnosis, steps)
+
+    def catch_up(self) -> None:
+        """Writes the outcomes that have come in."""
+        if self._outcomes:
+            self.outage.attempt(self._record_outcomes)
+
+    def _record_outcomes(self) -> None:
+        with self._store.batch():
+            for outcome in self._outcomes:
+                self._store.record_outcome(*outcome)
+        self._outcomes.clear()
+
+    def _window_start(self, now: datetime) -> datetime:
+        return now - timedelta(seconds=self.policy.timing.attempt_window_seconds)

@@ -1,0 +1,118 @@
+"""Which nodes to look at next. Time alone changes verdicts: a report ages, a wait runs out."""
+
+import time
+
+from msgspec.structs import replace
+
+from remediator.cluster.updates import Changed
+from remediator.context.pod_state import is_calm
+from remediator.model.gpunode import GpuNode
+from remediator.model.objects import Pod, ResourceSlice
+from remediator.model.step import Step
+from remediator.model.view import Kind, View
+from remediator.remedy.attention import is_moving
+
+# Stands for the cluster as a whole where a node's name is wanted.
+CLUSTER = "/"
+RECHECK_SECONDS = 1.0
+_SWEEP_SECONDS = 15.0
+# In a large cluster a quiet node waits for its heartbeat, which comes sooner than this.
+_LONGEST_REST_SECONDS = 75.0
+_REST_SECONDS_PER_NODE = 0.1
+_ROUTINE_LOOKS_PER_ROUND = 10
+
+
+class Agenda:
+    def __init__(self, view: View) -> None:
+        self.plans: dict[str, list[Step]] = {}
+        self.dirty: set[str] = set()
+        self.routine: set[str] = set()  # due, but never in the way of news
+        self._view = view
+        self._quiet_since: dict[str, float] = {}
+        self._recheck_at = self._sweep_at = 0.0
+        self._all_due = True
+
+    def can_wait(self, change: Changed) -> bool:
+        """A quiet node's pods and heartbeats. It only reads, so any thread may ask."""
+        item = change.item
+        if isinstance(item, Pod):
+            return not item.spec.node_name or item.spec.node_name in self._quiet_since
+        if isinstance(item, GpuNode) and not change.deleted and change.key in self._quiet_since:
+            known = self._view.gpu_nodes.get(change.key)
+            return known is not None and _is_heartbeat(known, item)
+        return False
+
+    def note(self, change: Changed) -> None:
+        item = change.item
+        can_wait = self.can_wait(change)
+        if can_wait and not change.deleted and _only_runs(self._view.pods.get(change.key), item):
+            return
+        due = self.routine if can_wait else self.dirty
+        if isinstance(item, Pod | ResourceSlice):
+            due.add(item.spec.node_name)
+        elif change.kind in (Kind.NODE, Kind.GPU_NODE):
+            due.add(change.key)
+        else:
+            self.dirty.update(self.plans)
+            if change.kind is Kind.CONFIG_MAP:
+                self.dirty.add(CLUSTER)
+
+    def looked_at(self, node: str, plan: list[Step], *, quiet: bool) -> None:
+        if plan:
+            self.plans[node] = plan
+        elif quiet:
+            self._quiet_since[node] = time.monotonic()
+
+    def sweep_soon(self) -> None:
+        """Any node may have changed unseen."""
+        self._sweep_at, self._all_due = 0.0, True
+
+    def begin_sweep(self) -> bool:
+        """True if it is time to look at the nodes that had no news."""
+        now, nodes = time.monotonic(), self._view.nodes
+        if now < self._sweep_at:
+            return False
+        self._sweep_at = now + _SWEEP_SECONDS
+        self.dirty.add(CLUSTER)
+        self.routine.update(self.plans)
+        if self._all_due:
+            self._all_due = False
+            self.dirty.update(nodes)  # in one round, so that the breaker sees every fault
+        else:
+            rested = now - min(_LONGEST_REST_SECONDS, len(nodes) * _REST_SECONDS_PER_NODE)
+            self.routine.update(n for n in nodes if self._quiet_since.get(n, rested) <= rested)
+        return True
+
+    def take_due(self) -> set[str]:
+        if time.monotonic() >= self._recheck_at:
+            self._recheck_at = time.monotonic() + RECHECK_SECONDS
+            self.routine.update(node for node, plan in self.plans.items() if _is_moving(plan))
+        due, self.dirty = self.dirty, set()
+        self.routine.difference_update(due)
+        share = min(len(self.routine), 1 if due else _ROUTINE_LOOKS_PER_ROUND)
+        return due.union(self.routine.pop() for _ in range(share))
+
+    def forget(self, node: str) -> None:
+        """Its last verdict no longer stands."""
+        self.plans.pop(node, None)
+        self._quiet_since.pop(node, None)
+
+    def has_work(self) -> bool:
+        to_plan_again = not self.routine.isdisjoint(self.plans)
+        return to_plan_again or any(map(_is_moving, self.plans.values()))
+
+
+def _is_heartbeat(old: GpuNode, new: GpuNode) -> bool:
+    return replace(old.status, observed_at=new.status.observed_at) == new.status
+
+
+def _only_runs(old: Pod | None, new: object) -> bool:
+    """Only the pod's status changed, and it runs. The node's next look is soon enough for that."""
+    if old is None or not isinstance(new, Pod) or not is_calm(new):
+        return False
+    metadata = replace(old.metadata, resource_version=new.metadata.resource_version)
+    return metadata == new.metadata and old.spec == new.spec
+
+
+def _is_moving(plan: list[Step]) -> bool:
+    return any(map(is_moving, plan))
