@@ -13,10 +13,10 @@ from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
 from remediator.context.diagnosis import Diagnosis
 from remediator.context.fleet import Fleet
-from remediator.context.node import cases_without_history
+from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import all_lookups, diagnose_cluster, diagnose_node
+from remediator.model.catalog import Severity
 from remediator.model.errors import UserFacingError
-from remediator.model.finding import Severity
 from remediator.model.policy import Policy
 from remediator.model.view import Kind, View
 
@@ -65,11 +65,13 @@ def diagnose(
 
 def _without_history(fleet: Fleet, node: str | None, client: Client | None) -> Diagnosis:
     _check_node(fleet.view, node)
-    cases = [case for case in cases_without_history(fleet) if node in (None, case.node.name)]
+    contexts = [
+        context for context in contexts_without_history(fleet) if node in (None, context.name)
+    ]
     with progress(lambda: "Diagnosing"):
         if client:
-            fetch_all(client, fleet.view, lambda: all_lookups(fleet, cases))
-        return diagnose_cluster(fleet, [diagnose_node(case) for case in cases])
+            fetch_all(client, fleet.view, lambda: all_lookups(fleet, contexts))
+        return diagnose_cluster(fleet, [diagnose_node(context) for context in contexts])
 
 
 def _with_history(paths: tuple[str, ...], node: str | None, policy: Policy) -> Diagnosis:
@@ -87,8 +89,8 @@ def _with_history(paths: tuple[str, ...], node: str | None, policy: Policy) -> D
     _check_node(last, node)
     with progress(lambda: "Diagnosing"):
         whole = replay(snapshots, None, policy).diagnosis
-    chosen = [each for each in whole.nodes if each.case.node.name == node]
-    return diagnose_cluster(chosen[0].case.fleet, chosen) if chosen else whole
+    chosen = [each for each in whole.nodes if each.name == node]
+    return diagnose_cluster(chosen[0].context.fleet, chosen) if chosen else whole
 
 
 def _check_node(view: View, node: str | None) -> None:

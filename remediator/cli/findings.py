@@ -10,7 +10,8 @@ from rich.text import Text
 from remediator.cli.outline import Entry, outline
 from remediator.cli.terminal import console, print_json
 from remediator.context.diagnosis import Diagnosis
-from remediator.model.finding import Code, Finding, Severity, Unchecked
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding, Unchecked
 from remediator.model.step import Action, Step
 from remediator.model.text import count, printable, some_of
 

@@ -19,8 +19,8 @@ from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.notify import notifying
 from remediator.notify.settings import Settings, slack_settings
-from remediator.reconcile.controller import Loop
-from remediator.reconcile.reconciler import Assessment, Rounds
+from remediator.reconcile.controller import Controller
+from remediator.reconcile.reconciler import Assessment, Reconciler
 from remediator.store.database import StoreError, WrongDatabase
 from remediator.store.location import default_url
 from remediator.store.store import Store
@@ -115,7 +115,7 @@ class LiveRun:
         client, metrics, once = self.client, self._metrics, self.timeout is not None
         listeners: list[Listener] = [self._probes, DecisionLog(dry_run=self.dry_run)]
         # Only now: until we held the Lease, another remediator was adding to the journal.
-        rounds = Rounds(
+        reconciler = Reconciler(
             store,
             self.policy,
             client.now(),
@@ -135,7 +135,7 @@ class LiveRun:
                     self.database,
                     dry_run=self.dry_run,
                     may_send=lease.is_held if lease else lambda: True,
-                    may_store=lambda: rounds.loaded,
+                    may_store=lambda: reconciler.loaded,
                 )
             )
             listeners += filter(None, (notifier, metrics))
@@ -150,10 +150,10 @@ class LiveRun:
                 if show_plan and once:
                     show_plan(assessment)
                 elif show_plan:
-                    with rounds.confinement.trying("show the plan"):
+                    with reconciler.confinement.trying("show the plan"):
                         show_plan(assessment)
 
-            loop = Loop(client, self.namespace, rounds, writer, listeners)
+            loop = Controller(client, self.namespace, reconciler, writer, listeners)
             loop.run(stop, show_first, once=once, deadline=self._deadline)
         if once and loop.failed_writes and (lease is None or lease.is_held()):
             _, why = next(iter(loop.failed_writes.values()))

@@ -15,11 +15,11 @@ from remediator.cluster.lookups import fetch_all
 from remediator.cluster.orders import change_node, leader_in, read_control
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.fleet import Fleet
-from remediator.context.node import cases_without_history
+from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import diagnose_node, lookups
 from remediator.model import orders
+from remediator.model.catalog import Code
 from remediator.model.errors import UserFacingError
-from remediator.model.finding import Code
 from remediator.model.objects import Node
 from remediator.model.text import printable
 from remediator.model.view import Kind, View
@@ -46,9 +46,9 @@ def _diagnose(
     client: Client, view: View, config: Path | None, names: Iterable[str]
 ) -> list[NodeDiagnosis]:
     fleet, wanted = Fleet(view, load_policy(config), client.now()), set(names)
-    cases = [case for case in cases_without_history(fleet) if case.node.name in wanted]
-    fetch_all(client, view, lambda: (lookup for case in cases for lookup in lookups(case)))
-    return [diagnose_node(case) for case in cases]
+    contexts = [context for context in contexts_without_history(fleet) if context.name in wanted]
+    fetch_all(client, view, lambda: (lookup for context in contexts for lookup in lookups(context)))
+    return [diagnose_node(context) for context in contexts]
 
 
 def _write_control(client: Client, namespace: str, data: patches.Changes) -> None:
@@ -81,14 +81,14 @@ def approve(
     for diagnosis in _diagnose(client, view, config, view.nodes):
         found = {finding.id: finding.code for finding in diagnosis.findings}
         # Only the remediator's database shows that a machine is short of a GPU.
-        found[diagnosis.case.id_for(Code.GPU_MISSING)] = Code.GPU_MISSING
+        found[diagnosis.context.id_for(Code.GPU_MISSING)] = Code.GPU_MISSING
         if finding_id in found:
             break
     else:
         raise UserFacingError(
             f"no node has a finding {finding_id} now: see remediator diagnose -o json"
         )
-    node = diagnosis.case.node
+    node = diagnosis.context.object
 
     def add_approval(now: Node) -> patches.NodePatch:
         # Those of findings that are over, or of earlier boots, are dropped.

@@ -8,11 +8,12 @@ from remediator.cluster.orders import change_node, read_node
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.release import release_block
 from remediator.model import cordon, handoff, orders
+from remediator.model.catalog import Code
 from remediator.model.errors import UserFacingError
-from remediator.model.finding import Code, Finding
+from remediator.model.finding import Finding
 from remediator.model.incidents import is_fault
 from remediator.model.objects import Node
-from remediator.model.rail import Rail
+from remediator.model.rail import RailName
 from remediator.model.remedies import cordon_reasons
 from remediator.model.text import count
 from remediator.remedy.marks import renewed
@@ -25,12 +26,12 @@ def release_node(
     client: Client, diagnosis: NodeDiagnosis, *, accept_gpus: bool, force: bool
 ) -> Iterator[str]:
     """Yields what to tell the person, as each thing is done."""
-    node, findings = diagnosis.case.node, diagnosis.proven
+    node, findings = diagnosis.context.object, diagnosis.proven
     if accept_gpus:
         yield _accept_gpus(client, diagnosis)
         findings = [finding for finding in findings if finding.code is not Code.GPU_MISSING]
     ours, faults = cordon.our_cordon(node), cordon_reasons(findings)
-    if faults and not force and (ours or diagnosis.case.hand_off):
+    if faults and not force and (ours or diagnosis.context.hand_off):
         why = f"{node.name} still has {faults[0].code}: {faults[0].summary}"
         if not accept_gpus:
             raise UserFacingError(f"{why} To release it all the same: --force")
@@ -38,7 +39,7 @@ def release_node(
         return
     doubt = _doubt(diagnosis, findings)
     yield from _take_back(client, diagnosis)
-    override = renewed(diagnosis.case, ours) if ours and force and doubt else None
+    override = renewed(diagnosis.context, ours) if ours and force and doubt else None
     change_node(client, node.name, lambda now: _lift(now, override))
     # The remediator may have been quicker, so go by how the node is now.
     if read_node(client, node.name).spec.unschedulable:
@@ -53,7 +54,7 @@ def release_all(client: Client, nodes: list[NodeDiagnosis], *, force: bool) -> I
     """One node that cannot be changed does not keep the others cordoned."""
     failures, kept = [], []
     for diagnosis in nodes:
-        node = diagnosis.case.node
+        node = diagnosis.context.object
         if not _our_annotations(node):
             continue
         try:
@@ -79,20 +80,20 @@ def release_all(client: Client, nodes: list[NodeDiagnosis], *, force: bool) -> I
 
 def _reason_to_keep(diagnosis: NodeDiagnosis) -> str | None:
     """Nobody watches the node from now on, so only one that is known to be well goes back."""
-    case, findings = diagnosis.case, diagnosis.proven
-    mark = cordon.our_cordon(case.node)
-    if mark is None:
+    context, findings = diagnosis.context, diagnosis.proven
+    record = cordon.our_cordon(context.object)
+    if record is None:
         return None
     if doubt := _doubt(diagnosis, findings):
         return doubt
-    if orders.node_paused(case.node):
+    if orders.node_paused(context.object):
         return "the node is paused"
-    block = unproven_report(case) or release_block(case, mark, findings)
-    return block.reason if block and block.rail is not Rail.SETTLING else None
+    block = unproven_report(context) or release_block(context, record, findings)
+    return block.reason if block and block.rail is not RailName.SETTLING else None
 
 
 def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
-    name, report = diagnosis.case.node.name, diagnosis.case.report
+    name, report = diagnosis.name, diagnosis.context.report
     if report is None or not report.is_ok("pci"):
         raise UserFacingError(f"cannot count the GPUs in {name}: it has no fresh report of its bus")
     if lost := next((gpu for gpu in report.gpus if gpu.lost), None):
@@ -101,15 +102,15 @@ def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
             " take it out, or power-cycle the machine"
         )
     # Never before the cordon that it answers, although the remediator's clock is not quite ours.
-    mark = cordon.read_mark(diagnosis.case.node)
-    at = max(filter(None, (diagnosis.case.now, mark.since if mark else None)))
+    record = cordon.read_cordon_record(diagnosis.context.object)
+    at = max(filter(None, (diagnosis.context.now, record.since if record else None)))
     accepted = {orders.ACCEPTED_GPUS: orders.acceptance(len(report.gpus), at)}
     change_node(client, name, lambda now: patches.annotate(now, accepted))
     return f"Accepted that {name} has {count(len(report.gpus), 'GPU')}."
 
 
 def _leave_no_trace(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
-    node = diagnosis.case.node
+    node = diagnosis.context.object
     if change_node(client, node.name, _lift):
         yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.proven) or 'no fault found.'}"
     elif node.spec.unschedulable and not cordon.our_cordon(node):
@@ -119,14 +120,14 @@ def _leave_no_trace(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
 
 def _doubt(diagnosis: NodeDiagnosis, findings: list[Finding]) -> str | None:
     """Why the node may be unfit for the pods that it is about to get."""
-    case = diagnosis.case
+    context = diagnosis.context
     if faults := cordon_reasons(findings):
         return "STILL FAULTY. " + " ".join(f"{each.code}: {each.summary}" for each in faults)
     if suspected := next(filter(is_fault, findings), None):
         return f"MAY BE FAULTY. {suspected.code}: {suspected.summary}"
-    if case.report is None or not diagnosis.sure:
-        mark = cordon.read_mark(case.node)
-        return "HEALTH UNKNOWN." + (f" It was cordoned for {mark.finding}." if mark else "")
+    if context.report is None or not diagnosis.conclusive:
+        record = cordon.read_cordon_record(context.object)
+        return "HEALTH UNKNOWN." + (f" It was cordoned for {record.finding}." if record else "")
     return None
 
 
@@ -134,20 +135,20 @@ def _our_annotations(node: Node) -> dict[str, None]:
     return {key: None for key in node.metadata.annotations if key.startswith(_OUR_PREFIX)}
 
 
-def _lift(node: Node, override: cordon.Mark | None = None) -> patches.NodePatch | None:
+def _lift(node: Node, override: cordon.CordonRecord | None = None) -> patches.NodePatch | None:
     return patches.lift_cordon(node, override=override) if cordon.our_cordon(node) else None
 
 
 def _take_back(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
-    node, configured = diagnosis.case.node, diagnosis.case.policy.hand_off
+    node, configured = diagnosis.context.object, diagnosis.context.policy.hand_off
 
     def withdraw(now: Node) -> patches.NodePatch | None:
-        signal = handoff.our_signal(now, configured)
-        return patches.take_signal_back(now, signal) if signal else None
+        record = handoff.our_hand_off(now, configured)
+        return patches.remove_hand_off(now, record) if record else None
 
     if change_node(client, node.name, withdraw):
         yield f"Took back the hand-off of {node.name}."
-    written, ours = handoff.read_signal(node), diagnosis.case.hand_off
+    written, ours = handoff.read_hand_off(node), diagnosis.context.hand_off
     for key in sorted(written.labels.keys() & node.metadata.labels.keys()) if written else ():
         if ours is None or key not in ours.labels:
             yield f"The label {key} stays on {node.name}: nothing proves that we set it."

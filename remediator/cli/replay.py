@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from remediator.cluster.snapshot import Snapshot
 from remediator.model.policy import Policy
 from remediator.reconcile.holders import Holders
-from remediator.reconcile.reconciler import Assessment, Rounds
+from remediator.reconcile.reconciler import Assessment, Reconciler
 from remediator.store.store import Store
 
 
@@ -16,7 +16,7 @@ def replay(snapshots: Sequence[Snapshot], database: str | None, policy: Policy) 
         for view, now, cluster in snapshots:
             if cluster:
                 store.claim(cluster)
-            rounds = Rounds(store, policy, now, dry_run=True, holders=holders)
-            fleet = rounds.fleet(view, now)
-            assessment = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
+            reconciler = Reconciler(store, policy, now, dry_run=True, holders=holders)
+            fleet = reconciler.fleet(view, now)
+            assessment = reconciler.rehearse(fleet, reconciler.observe(fleet, view.nodes, now))
     return assessment

@@ -19,7 +19,7 @@ from remediator.cluster.owner_finder import find_owners
 from remediator.diagnose.runner import all_lookups
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
-from remediator.reconcile.reconciler import Assessment, Rounds
+from remediator.reconcile.reconciler import Assessment, Reconciler
 from remediator.store.location import default_url
 from remediator.store.store import Store
 from remediator.telemetry.logs import log_to_stderr
@@ -132,8 +132,8 @@ def _rehearse(client: Client, namespace: str, database: str | None, policy: Poli
         view = read_cluster(client, namespace)
         now = client.now()
         with progress(lambda: _REHEARSING):
-            rounds = Rounds(store, policy, now, dry_run=True)
-            fleet = rounds.fleet(view, now)
-            cases = rounds.observe(fleet, view.nodes, now)
-            fetch_all(client, view, lambda: all_lookups(fleet, cases))
-            return rounds.rehearse(fleet, cases, partial(find_owners, client))
+            reconciler = Reconciler(store, policy, now, dry_run=True)
+            fleet = reconciler.fleet(view, now)
+            contexts = reconciler.observe(fleet, view.nodes, now)
+            fetch_all(client, view, lambda: all_lookups(fleet, contexts))
+            return reconciler.rehearse(fleet, contexts, partial(find_owners, client))

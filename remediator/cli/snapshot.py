@@ -13,7 +13,7 @@ from remediator.cluster.lookups import fetch_all
 from remediator.cluster.snapshot import Snapshot
 from remediator.cluster.snapshot.save import require_unused, save_snapshot
 from remediator.context.fleet import Fleet
-from remediator.context.node import cases_without_history
+from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import all_lookups
 from remediator.model.text import count, printable
 
@@ -36,9 +36,9 @@ def snapshot(
     client = Client(kubeconfig, context)
     view = read_cluster(client, namespace)
     fleet = Fleet(view, policy, client.now())
-    cases = cases_without_history(fleet)
-    with progress(lambda: "Reading about the suspects"):
-        fetch_all(client, view, lambda: all_lookups(fleet, cases))
+    contexts = contexts_without_history(fleet)
+    with progress(lambda: "Reading the events and logs of failing pods"):
+        fetch_all(client, view, lambda: all_lookups(fleet, contexts))
     gaps = [f"{kind}s: {reason}" for kind, reason in view.unread.items()]
     for (kind, key), reason in view.failed_lookups.items():
         gaps.append(f"{kind} {key}: {reason}" if key else f"{kind}s: {reason}")

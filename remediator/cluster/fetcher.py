@@ -1,4 +1,4 @@
-"""Keep suspects' lookups in the view, without ever blocking the thread that owns it."""
+"""Keep the lookups for failing pods in the view, without ever blocking the thread that owns it."""
 
 import time
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Fetch what is read only for suspects: a pod's owners, its events and its log."""
+"""Fetch what is read only for pods that may be failing: a pod's owners, its events and its log."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,7 @@ import msgspec
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.updates import Fetched
 from remediator.confinement import describe
-from remediator.context.pod_state import trouble_of
+from remediator.context.pod_state import failure_of
 from remediator.model.objects import DisruptionBudget, Event, Pod, Workload
 from remediator.model.view import Kind, Lookup, View
 
@@ -72,14 +72,14 @@ def _log(client: Client, pod: Pod) -> str:
     path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}/log"
     parts: list[bytes] = []
     failure = None
-    trouble = trouble_of(pod, client.now())
+    failing = failure_of(pod, client.now())
     for status in pod.statuses:
         last, state = status.last_state.terminated, status.state
-        troubled = trouble is not None and trouble.container is status
-        if state.terminated and not state.terminated.exit_code and not troubled:
-            continue  # what an init container got over is no clue
+        is_failing = failing is not None and failing.container is status
+        if state.terminated and not state.terminated.exit_code and not is_failing:
+            continue  # what an init container got over explains nothing
         # A container in back-off gives its last run without being asked for the previous one.
-        runs = ["true"] if last and state.running and (troubled or not status.ready) else []
+        runs = ["true"] if last and state.running and (is_failing or not status.ready) else []
         runs += ["false"] if last or state.running or state.terminated else []
         for previous in runs:
             query: dict[str, str | int] = {"container": status.name, "previous": previous}

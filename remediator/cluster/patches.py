@@ -43,30 +43,32 @@ def _guarded(node: Node, metadata: Mapping[str, object], **spec: object) -> Node
     return NodePatch(f"/api/v1/nodes/{node.name}", body | ({"spec": spec} if spec else {}))
 
 
-def set_cordon(node: Node, mark: cordon.Mark) -> NodePatch:
-    annotations = {cordon.ANNOTATION: mark.encode(), orders.RELEASE: None}
+def set_cordon(node: Node, record: cordon.CordonRecord) -> NodePatch:
+    annotations = {cordon.ANNOTATION: record.encode(), orders.RELEASE: None}
     # The server tracks no owner on an object that has none, and the cordon would never be ours.
     claim = {} if node.metadata.managed_fields else {"managedFields": [_OUR_CLAIM]}
     return _guarded(node, {"annotations": annotations, **claim}, unschedulable=True)
 
 
-def note_drain(node: Node, mark: cordon.Mark) -> NodePatch:
-    return annotate(node, {cordon.ANNOTATION: replace(mark, drained=True).encode()})
+def note_drain(node: Node, record: cordon.CordonRecord) -> NodePatch:
+    return annotate(node, {cordon.ANNOTATION: replace(record, drained=True).encode()})
 
 
-def lift_cordon(node: Node, *, override: cordon.Mark | None = None) -> NodePatch:
-    """A mark that stays on a schedulable node tells the remediator not to cordon it again."""
+def lift_cordon(node: Node, *, override: cordon.CordonRecord | None = None) -> NodePatch:
+    """A record that stays on a schedulable node tells the remediator not to cordon it again."""
     annotations = {cordon.ANNOTATION: override and override.encode(), orders.RELEASE: None}
     return _guarded(node, {"annotations": annotations}, unschedulable=None)
 
 
-def give_signal(node: Node, signal: handoff.Signal, message: str, now: datetime) -> NodePatch:
-    record = msgspec.json.encode(signal).decode()
+def set_hand_off(
+    node: Node, record: handoff.HandOffRecord, message: str, now: datetime
+) -> NodePatch:
+    encoded = msgspec.json.encode(record).decode()
     stamp = now.replace(microsecond=0)
     return _with_condition(
-        annotate(node, {handoff.ANNOTATION: record}, signal.labels),
-        signal.condition,
-        status=signal.condition_status,
+        annotate(node, {handoff.ANNOTATION: encoded}, record.labels),
+        record.condition,
+        status=record.condition_status,
         reason="GPUFault",
         message=message,
         lastTransitionTime=stamp,
@@ -74,13 +76,13 @@ def give_signal(node: Node, signal: handoff.Signal, message: str, now: datetime)
     )
 
 
-def take_signal_back(node: Node, signal: handoff.Signal) -> NodePatch:
-    patch = annotate(node, {handoff.ANNOTATION: None}, dict.fromkeys(signal.labels))
-    return _with_condition(patch, signal.condition, **{"$patch": "delete"})
+def remove_hand_off(node: Node, record: handoff.HandOffRecord) -> NodePatch:
+    patch = annotate(node, {handoff.ANNOTATION: None}, dict.fromkeys(record.labels))
+    return _with_condition(patch, record.condition, **{"$patch": "delete"})
 
 
 def _with_condition(patch: NodePatch, condition: str | None, **fields: object) -> NodePatch:
-    """A write to the status may change metadata too, so the signal and its record are one."""
+    """A write to the status may change metadata too, so the condition and its record are one."""
     if condition is None:
         return patch
     status = {"conditions": [{"type": condition, **fields}]}

@@ -9,8 +9,8 @@ import msgspec
 from remediator.cluster.client import ApiError, Client, Throttled
 from remediator.cluster.lease import Lease
 from remediator.cluster.patches import NodePatch, write_control
+from remediator.model.catalog import Code
 from remediator.model.errors import UserFacingError
-from remediator.model.finding import Code
 from remediator.model.objects import Pod
 from remediator.model.orders import BREAKER_KEY
 from remediator.model.step import Outcome, Step

@@ -3,13 +3,13 @@
 import json
 import shlex
 
-from remediator.context.gpu_stack import Stack
+from remediator.context.gpu_stack import GpuStack
 from remediator.model.objects import Metadata, Node, Pod
 
 _VERSION_MARKS = {"+k3s": "k3s", "+rke2": "rke2", "+k0s": "k0s", "-gke.": "gke"}
 
 
-def distribution(stack: Stack) -> str | None:
+def distribution(stack: GpuStack) -> str | None:
     if (runtime := stack.host.runtime) and runtime.distribution:
         return runtime.distribution
     info, labels = stack.node.status.node_info, stack.node.metadata.labels
@@ -25,7 +25,7 @@ def distribution(stack: Stack) -> str | None:
     return "k3s" if "-k3s" in info.container_runtime_version else None
 
 
-def service_of(stack: Stack, daemon: str) -> str:
+def service_of(stack: GpuStack, daemon: str) -> str:
     """The command that restarts the kubelet or the container runtime."""
     labels = stack.node.metadata.labels
     server = "node-role.kubernetes.io/control-plane" in labels
@@ -41,7 +41,7 @@ def service_of(stack: Stack, daemon: str) -> str:
     return f"sudo systemctl restart {daemon}"
 
 
-def plugin_is_host_service(stack: Stack) -> bool:
+def plugin_is_host_service(stack: GpuStack) -> bool:
     built_in = stack.node.status.node_info.os_image.startswith("Bottlerocket")
     return built_in or bool(stack.host.plugin_services)
 

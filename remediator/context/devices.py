@@ -29,7 +29,7 @@ class DeviceUse(NamedTuple):
     presence: Presence
 
 
-class Holding(NamedTuple):
+class PodDevice(NamedTuple):
     """A device that the kubelet has given to a pod that is not finished."""
 
     pod: Pod
@@ -74,8 +74,8 @@ class Devices:
         return [] if self.all_ids_work else [each for each in self.offered if each.presence.gone]
 
     @lazy
-    def dead_holdings(self) -> list[Holding]:
-        return [] if self.all_ids_work else [h for h in self.holdings if h.device.presence.gone]
+    def dead_pod_devices(self) -> list[PodDevice]:
+        return [] if self.all_ids_work else [h for h in self.pod_devices if h.device.presence.gone]
 
     @lazy
     def _working(self) -> set[str | None]:
@@ -131,7 +131,7 @@ class Devices:
         )
 
     @lazy
-    def holdings(self) -> list[Holding]:
+    def pod_devices(self) -> list[PodDevice]:
         report = self.report
         if report is None or not report.is_ok("podresources"):
             return []
@@ -148,20 +148,20 @@ class Devices:
                 continue
             proven = bool(uid) and report.source("checkpoint").state != "unknown"
             found += [
-                Holding(pod, self._use(report, allocation.resource, device_id), proven)
+                PodDevice(pod, self._use(report, allocation.resource, device_id), proven)
                 for device_id in allocation.ids
                 if not self._is_share_number(device_id)
             ]
         return found
 
-    def _claimed(self, report: Report, pod: Pod, allocation: Allocation) -> list[Holding]:
+    def _claimed(self, report: Report, pod: Pod, allocation: Allocation) -> list[PodDevice]:
         """The kubelet gives no UID here, but a claim made from a template is one pod's alone."""
         if allocation.driver != DRA_DRIVER:
             return []
         own = (status.resource_claim_name for status in pod.status.resource_claim_statuses)
         proven = allocation.claim in {f"{pod.metadata.namespace}/{name}" for name in own}
         uuids = [self._dra_uuids[name] for name in allocation.ids if name in self._dra_uuids]
-        return [Holding(pod, _dra_use(report, uuid), proven) for uuid in uuids]
+        return [PodDevice(pod, _dra_use(report, uuid), proven) for uuid in uuids]
 
 
 def _dra_use(report: Report, uuid: str) -> DeviceUse:

@@ -2,26 +2,31 @@
 
 from typing import NamedTuple
 
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Confidence, Finding, Severity, Unchecked, finding_id
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, Unchecked, finding_id
 from remediator.model.text import excerpt
 
 
 class NodeDiagnosis(NamedTuple):
-    case: NodeCase
+    context: NodeContext
     findings: list[Finding]
     unchecked: list[Unchecked]
-    sure: bool  # that the lack of a finding means that all is well
+    conclusive: bool  # that the lack of a finding means that all is well
     proven: list[Finding]  # without what tenants have written: only these bear on the plan
     all_pods: dict[str, tuple[str, ...]]  # by id, of the findings above that were cut short
 
+    @property
+    def name(self) -> str:
+        return self.context.name
+
     def note_failure(self, error: Exception) -> None:
-        failure = gap(f"node {self.case.node.name}", error)
+        failure = gap(f"node {self.name}", error)
         if failure not in self.unchecked:
             self.unchecked.append(failure)
         if not any(finding.code is Code.CHECK_FAILED for finding in self.proven):
             for findings in (self.findings, self.proven):
-                findings.append(check_failed(self.case, failure))
+                findings.append(check_failed(self.context, failure))
 
 
 class Diagnosis(NamedTuple):
@@ -34,9 +39,9 @@ def gap(what: str, error: Exception) -> Unchecked:
     return Unchecked(what, excerpt(f"a check failed with {type(error).__name__}: {error}", 200))
 
 
-def check_failed(case: NodeCase, failure: Unchecked) -> Finding:
+def check_failed(node: NodeContext, failure: Unchecked) -> Finding:
     summary = "The node could not be checked in full, so nothing is repaired there."
-    return _finding(case.id_for(Code.CHECK_FAILED), case.node.name, summary, failure)
+    return _finding(node.id_for(Code.CHECK_FAILED), node.name, summary, failure)
 
 
 def cluster_check_failed(failure: Unchecked) -> Finding:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from remediator.context.peer_stats import Census
+from remediator.context.peer_stats import PeerStats
 from remediator.model.gangs import Gang, pods_by_gang
-from remediator.model.incidents import Past
+from remediator.model.incidents import IncidentHistory
 from remediator.model.machine_types import gpu_signs
 from remediator.model.objects import DaemonSet, Pod
 from remediator.model.plugins import Role, looks_like, operator_vendor
@@ -22,13 +22,13 @@ _AUTOSCALER_NAMES = ("cluster-autoscaler", "karpenter")
 
 @dataclass(frozen=True)
 class Fleet:
-    """What takes a walk over all nodes is cached here; a live run makes a new one each sweep."""
+    """What takes a walk over all nodes is cached here; each resync makes a new one."""
 
     view: View
     policy: Policy
     now: datetime
-    past: Past = field(default_factory=Past)
-    kept_census: Census | None = None
+    incidents: IncidentHistory = field(default_factory=IncidentHistory)
+    kept_peer_stats: PeerStats | None = None
 
     @property
     def all_facts(self) -> Facts:
@@ -100,12 +100,12 @@ class Fleet:
         return {likely_vendor(name) for pod in self.unscheduled for name in gpu_requests(pod.spec)}
 
     @cached_property
-    def census(self) -> Census:
-        if self.kept_census:
-            return self.kept_census
-        census = Census()
-        census.count(self.view, self.view.nodes, self.now)
-        return census
+    def peer_stats(self) -> PeerStats:
+        if self.kept_peer_stats:
+            return self.kept_peer_stats
+        peer_stats = PeerStats()
+        peer_stats.count(self.view, self.view.nodes, self.now)
+        return peer_stats
 
     @cached_property
     def autoscaler(self) -> str | None:

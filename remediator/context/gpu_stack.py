@@ -8,7 +8,7 @@ from exporter.report.device_ids import AMD, INTEL, NVIDIA, resource_vendor
 from exporter.report.schema import Gpu, Host, Report
 from remediator.context.fleet import Fleet
 from remediator.context.lazy import lazy
-from remediator.context.pod_state import State, is_calm, started_at, trouble_of, unready_since
+from remediator.context.pod_state import State, failure_of, is_stable, started_at, unready_since
 from remediator.model.machine_types import gpu_signs, would_show_gpus
 from remediator.model.objects import DaemonSet, Node, Pod
 from remediator.model.plugins import VENDOR_NAMES, Component, Role
@@ -21,7 +21,7 @@ _NO_HOST = Host()
 
 
 @dataclass(frozen=True)
-class Stack:
+class GpuStack:
     fleet: Fleet
     node: Node
     pods: list[Pod]
@@ -174,8 +174,8 @@ class Stack:
     def installing(self) -> bool:
         """Until the driver and the toolkit are in, every other pod of the stack fails."""
         for pod in self.serving(NVIDIA, Role.DRIVER) + self.serving(NVIDIA, Role.TOOLKIT):
-            trouble = trouble_of(pod, self.now)
-            failing = trouble is not None and trouble.state is not State.WAITING
+            failure = failure_of(pod, self.now)
+            failing = failure is not None and failure.state is not State.WAITING
             if not failing and self.is_recent(unready_since(pod), _INSTALL_SECONDS):
                 return True
         return False
@@ -185,9 +185,9 @@ class Stack:
         return any(pod.terminating or self.is_recent(started_at(pod)) for pod in plugins)
 
     @lazy
-    def restless(self) -> list[Pod]:
+    def unstable_pods(self) -> list[Pod]:
         """The pods that are anything but running steadily."""
-        return [pod for pod in self.pods if not is_calm(pod)]
+        return [pod for pod in self.pods if not is_stable(pod)]
 
     @lazy
     def bus_is_known(self) -> bool:

@@ -15,10 +15,10 @@ from exporter.report.schema import (
     Reason,
     Report,
 )
-from remediator.context.devices import Holding
+from remediator.context.devices import PodDevice
 from remediator.context.dra import DRA_DRIVER
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
 
 
 def lacks_fabric(gpu: Gpu) -> bool:
@@ -46,7 +46,7 @@ def all_gpus_work(report: Report) -> bool:
     return all(gpu.health == DEGRADED for gpu in report.gpus if has_fault(gpu))
 
 
-def unfit(gpu: Gpu) -> str | None:
+def why_unfit(gpu: Gpu) -> str | None:
     """Why the GPU should get no new work, or None."""
     if gpu.set_aside:
         return None
@@ -58,14 +58,14 @@ def unfit(gpu: Gpu) -> str | None:
     return None
 
 
-def stranded(case: NodeCase, gpu: Gpu) -> list[Holding]:
-    """The holdings that a fault leaves unusable now."""
+def unusable_devices(node: NodeContext, gpu: Gpu) -> list[PodDevice]:
+    """The pods' devices that a fault leaves unusable now."""
     if gpu.health != FAILED or not has_fault(gpu):
         return []
     reasons = [reason for reason in fault_reasons(gpu) if not reason.suspected]
     scopes = {reason.partition for reason in reasons if not reason_can_wait(reason)}
     whole_gpu = None in scopes or not reasons
-    return [held for held in holdings_of(case, gpu) if whole_gpu or held.device.id in scopes]
+    return [held for held in pod_devices_on(node, gpu) if whole_gpu or held.device.id in scopes]
 
 
 def reason_can_wait(reason: Reason) -> bool:
@@ -73,33 +73,33 @@ def reason_can_wait(reason: Reason) -> bool:
     return bool(reason.can_wait) or "pending" in reason.code
 
 
-def gpu_holdings(case: NodeCase) -> list[Holding]:
+def pod_gpus(node: NodeContext) -> list[PodDevice]:
     """Without those of other devices, such as network cards."""
     return [
         held
-        for held in case.devices.holdings
+        for held in node.devices.pod_devices
         if held.device.resource == DRA_DRIVER or device_vendor(held.device.resource, held.device.id)
     ]
 
 
-def holdings_of(case: NodeCase, gpu: Gpu) -> list[Holding]:
-    report = case.report
-    return [h for h in gpu_holdings(case) if report and find_gpu(report, h.device.id) is gpu]
+def pod_devices_on(node: NodeContext, gpu: Gpu) -> list[PodDevice]:
+    report = node.report
+    return [h for h in pod_gpus(node) if report and find_gpu(report, h.device.id) is gpu]
 
 
-def fault_id(case: NodeCase, gpu: Gpu) -> str:
+def fault_id(node: NodeContext, gpu: Gpu) -> str:
     """By the card, not the reason: two faults that alternate are one incident."""
-    return case.id_for(Code.GPU_FAULT, gpu.uuid or gpu.pci_address)
+    return node.id_for(Code.GPU_FAULT, gpu.uuid or gpu.pci_address)
 
 
-def can_tell(case: NodeCase) -> bool:
+def is_conclusive(node: NodeContext) -> bool:
     """Whether the lack of a finding on this node means that all is well."""
-    report = case.report
+    report = node.report
     if report is None:
-        return not (case.node.name in case.view.gpu_nodes or case.history)
+        return not (node.name in node.view.gpu_nodes or node.history)
     verdicts = (HEALTHY, DEGRADED, FAILED)
     unknown = {g.vendor for g in report.gpus if g.health not in verdicts and not g.set_aside}
-    if any(map(case.stack.is_wanted, unknown)):
+    if any(map(node.stack.is_wanted, unknown)):
         return False
     if not any(gpu.vendor == NVIDIA for gpu in report.gpus):
         return report.is_ok("pci")

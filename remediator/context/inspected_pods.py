@@ -2,16 +2,16 @@
 
 from datetime import datetime, timedelta
 
-from remediator.context.errors.matches import Suspect, log_of
-from remediator.context.gpu_stack import Stack
+from remediator.context.errors.matches import InspectedPod, log_of
+from remediator.context.gpu_stack import GpuStack
 from remediator.context.pod_state import (
     NEVER_STARTED,
+    PodFailure,
     State,
-    Trouble,
     ending_of,
-    is_calm,
+    failure_of,
+    is_stable,
     started_at,
-    trouble_of,
 )
 from remediator.model.objects import Pod
 from remediator.model.plugins import Component, Role, looks_like
@@ -21,55 +21,55 @@ _ENDED_SECONDS = 3600
 _MOST_ENDED = 3
 
 
-def find_suspects(stack: Stack) -> list[Suspect]:
+def inspect_pods(stack: GpuStack) -> list[InspectedPod]:
     logs = stack.fleet.view.logs
-    if not stack.restless and not logs and not _may_be_idle(stack):
+    if not stack.unstable_pods and not logs and not _may_be_idle(stack):
         return []
     found = []
     for pod in filter(stack.facts.include, stack.pods):
-        trouble, component = trouble_of(pod, stack.now), stack.components.get(pod.key)
+        failure, component = failure_of(pod, stack.now), stack.components.get(pod.key)
         if component:
-            suspect = trouble or _is_idle(stack, pod, component)
-        elif trouble:
-            suspect = trouble.state is State.FAILING or uses_gpus(pod)
+            inspected = failure or _is_idle(stack, pod, component)
+        elif failure:
+            inspected = failure.state is State.FAILING or uses_gpus(pod)
         else:
-            suspect = pod.key in logs and not pod.finished and uses_gpus(pod)
-        if suspect:
-            found.append(Suspect(pod, component or _looks_like(stack, pod, trouble), trouble))
+            inspected = pod.key in logs and not pod.finished and uses_gpus(pod)
+        if inspected:
+            found.append(InspectedPod(pod, component or _looks_like(stack, pod, failure), failure))
     return found + _lately_ended(stack)
 
 
-def _looks_like(stack: Stack, pod: Pod, trouble: Trouble | None) -> Component | None:
+def _looks_like(stack: GpuStack, pod: Pod, failure: PodFailure | None) -> Component | None:
     """A failing pod that is only named like a part of the stack may still show a known error."""
-    if trouble is None or gpu_requests(pod.spec):
+    if failure is None or gpu_requests(pod.spec):
         return None
     return looks_like(pod.metadata.labels, pod.spec, stack.fleet.policy.plugins)
 
 
-def _may_be_idle(stack: Stack) -> bool:
+def _may_be_idle(stack: GpuStack) -> bool:
     served = stack.allocatable
     if stack.bus_is_known:
         return not all(map(served.get, stack.gpus))
     return not all(served.get(component.vendor) for component in stack.components.values())
 
 
-def _lately_ended(stack: Stack) -> list[Suspect]:
+def _lately_ended(stack: GpuStack) -> list[InspectedPod]:
     """Failed pods speak for the node until a GPU pod has started there since."""
     ended = [
-        (_finished_at(trouble) or stack.now, Suspect(pod, None, trouble))
-        for pod in filter(stack.facts.include, stack.restless)
-        if (trouble := ending_of(pod)) and (uses_gpus(pod) or _never_started(trouble))
+        (_finished_at(failure) or stack.now, InspectedPod(pod, None, failure))
+        for pod in filter(stack.facts.include, stack.unstable_pods)
+        if (failure := ending_of(pod)) and (uses_gpus(pod) or _never_started(failure))
     ]
     if not ended:
         return []
-    fine = (pod for pod in stack.pods if is_calm(pod) or pod.status.phase == "Succeeded")
+    fine = (pod for pod in stack.pods if is_stable(pod) or pod.status.phase == "Succeeded")
     starts = [started_at(pod) for pod in fine if gpu_requests(pod.spec)]
     since = max(filter(None, (*starts, stack.now - timedelta(seconds=_ENDED_SECONDS))))
     ended.sort(key=lambda each: each[0], reverse=True)
-    return [suspect for moment, suspect in ended[:_MOST_ENDED] if moment >= since]
+    return [inspected for moment, inspected in ended[:_MOST_ENDED] if moment >= since]
 
 
-def _is_idle(stack: Stack, pod: Pod, component: Component) -> bool:
+def _is_idle(stack: GpuStack, pod: Pod, component: Component) -> bool:
     """With failOnInitError off, a plugin that cannot work stays Running and Ready."""
     if pod.terminating or component.role not in (Role.PLUGIN, Role.DISCOVERY):
         return False
@@ -78,7 +78,7 @@ def _is_idle(stack: Stack, pod: Pod, component: Component) -> bool:
     return stack.offers_none(component.vendor) and not stack.lacks_gpus(component.vendor)
 
 
-def _is_refused_mig(stack: Stack, discovery: Pod) -> bool:
+def _is_refused_mig(stack: GpuStack, discovery: Pod) -> bool:
     """It can be, and stay up, on a node that still offers its whole GPUs."""
     if "Insufficient Permissions" not in log_of(stack.fleet.view, discovery):
         return False
@@ -86,11 +86,11 @@ def _is_refused_mig(stack: Stack, discovery: Pod) -> bool:
     return "-MIG-" not in product and not any("/mig-" in n for n in stack.node.status.capacity)
 
 
-def _finished_at(ending: Trouble) -> datetime | None:
+def _finished_at(ending: PodFailure) -> datetime | None:
     ended = ending.container.state.terminated if ending.container else None
     return ended.finished_at if ended else None
 
 
-def _never_started(ending: Trouble) -> bool:
+def _never_started(ending: PodFailure) -> bool:
     ended = ending.container.state.terminated if ending.container else None
     return ended is not None and ended.reason in NEVER_STARTED

@@ -8,19 +8,20 @@ from operator import attrgetter
 from exporter.report.device_ids import resource_vendor
 from exporter.report.schema import Report
 from remediator.context.devices import Devices
-from remediator.context.errors.classify import by_meaning
-from remediator.context.errors.matches import Clue, Suspect, read_clue
+from remediator.context.errors.classify import classify
+from remediator.context.errors.matches import ErrorMatch, InspectedPod, find_error
 from remediator.context.fleet import Fleet
-from remediator.context.gpu_stack import Stack
-from remediator.context.inspected_pods import find_suspects
+from remediator.context.gpu_stack import GpuStack
+from remediator.context.inspected_pods import inspect_pods
 from remediator.context.lazy import lazy
 from remediator.context.planned_work import PlannedWork, planned_work_on
 from remediator.context.pod_state import State
-from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.gpunode import published_at, staleness
-from remediator.model.handoff import Signal, our_signal
+from remediator.model.handoff import HandOffRecord, our_hand_off
 from remediator.model.history import Machine, MachineHistory
-from remediator.model.objects import ManagedMetadata, Node, Pod
+from remediator.model.objects import ManagedMetadata, Node, NodeSpec, NodeStatus, Pod
 from remediator.model.plugins import Role
 from remediator.model.policy import Policy
 from remediator.model.trust import Facts
@@ -56,21 +57,37 @@ def is_gpu_node(view: View, node: Node) -> bool:
 
 
 @dataclass(frozen=True)
-class NodeCase:
+class NodeContext:
     fleet: Fleet
-    node: Node
+    object: Node
     history: MachineHistory | None
     now: datetime
-    with_tenants: bool = False  # only to explain: no step rests on such a case
+    with_tenants: bool = False  # only to explain: no step rests on such a context
 
     @lazy
     def facts(self) -> Facts:
         return Facts(self.view, self.with_tenants)
 
     @lazy
-    def as_told(self) -> "NodeCase":
+    def with_tenant_facts(self) -> "NodeContext":
         """The same, with what tenants have written."""
-        return NodeCase(self.fleet, self.node, self.history, self.now, with_tenants=True)
+        return NodeContext(self.fleet, self.object, self.history, self.now, with_tenants=True)
+
+    @lazy
+    def name(self) -> str:
+        return self.object.name
+
+    @property
+    def metadata(self) -> ManagedMetadata:
+        return self.object.metadata
+
+    @property
+    def spec(self) -> NodeSpec:
+        return self.object.spec
+
+    @property
+    def status(self) -> NodeStatus:
+        return self.object.status
 
     @property
     def view(self) -> View:
@@ -81,7 +98,7 @@ class NodeCase:
         return self.fleet.policy
 
     def id_for(self, code: Code, *subject: str) -> str:
-        return finding_id(code, self.node.name, self.node.metadata.uid, *subject)
+        return finding_id(code, self.name, self.metadata.uid, *subject)
 
     def finding(
         self,
@@ -94,38 +111,40 @@ class NodeCase:
         vendor: str | None = None,
         severity: Severity | None = None,
         critical: bool = False,
-        clues: Sequence[Clue] = (),
+        errors: Sequence[ErrorMatch] = (),
         pods: Sequence[str] = (),
         devices: Sequence[str] = (),
         group: str | None = None,
     ) -> Finding:
         """Unless told otherwise, it is critical if the node has the GPUs and offers none."""
-        if severity is None and (work := self.planned_work) and self._is_expected(code, clues):
+        if severity is None and (work := self.planned_work) and self._is_expected(code, errors):
             severity, evidence = Severity.INFO, [*evidence, f"as expected while {work.what}"]
         elif severity is None:
             critical = critical or vendor in self.stack.unserved
             severity = Severity.CRITICAL if critical else Severity.WARNING
-        keys = tuple(dict.fromkeys((*(clue.pod.key for clue in clues), *pods)))
+        keys = tuple(dict.fromkeys((*(error.pod.key for error in errors), *pods)))
         return Finding(
             id=self.id_for(code, vendor or "", *subject),
             code=code,
             severity=severity,
             confidence=Confidence.CONFIRMED if confirmed else Confidence.SUSPECTED,
-            node=self.node.name,
+            node=self.name,
             pods=keys,
             pod_count=len(keys),
             devices=tuple(devices),
             summary=summary,
-            evidence=(*evidence, *(line for clue in clues[:2] for line in clue.evidence)),
+            evidence=(*evidence, *(line for error in errors[:2] for line in error.evidence)),
             fix=fix,
             vendor=vendor,
             group=group,
         )
 
-    def _is_expected(self, code: Code, clues: Sequence[Clue]) -> bool:
-        troubles = (clue.suspect.trouble for clue in clues if clue.suspect.role is Role.DRIVER)
-        installer_fails = any(each and each.state is not State.WAITING for each in troubles)
-        return self.resting and code in _EXPECTED_IN_MAINTENANCE and not installer_fails
+    def _is_expected(self, code: Code, errors: Sequence[ErrorMatch]) -> bool:
+        failures = (
+            error.inspected.failure for error in errors if error.inspected.role is Role.DRIVER
+        )
+        installer_fails = any(each and each.state is not State.WAITING for each in failures)
+        return self.in_maintenance and code in _EXPECTED_IN_MAINTENANCE and not installer_fails
 
     def seconds_since(self, moment: datetime) -> float:
         return (self.now - moment).total_seconds()
@@ -133,73 +152,75 @@ class NodeCase:
     @lazy
     def report(self) -> Report | None:
         """The node's report, only if it is fresh."""
-        return fresh_report(self.view, self.node, self.now)
+        return fresh_report(self.view, self.object, self.now)
 
     @lazy
     def reported_at(self) -> datetime | None:
         if self.report is None:
             return None
-        return published_at(self.view.gpu_nodes[self.node.name], live=self.view.live)
+        return published_at(self.view.gpu_nodes[self.name], live=self.view.live)
 
     @lazy
-    def hand_off(self) -> Signal | None:
-        return our_signal(self.node, self.policy.hand_off, live=self.view.live)
+    def hand_off(self) -> HandOffRecord | None:
+        return our_hand_off(self.object, self.policy.hand_off, live=self.view.live)
 
     @lazy
     def pods(self) -> list[Pod]:
-        return sorted(self.view.pods_on(self.node.name), key=_NAME)
+        return sorted(self.view.pods_on(self.name), key=_NAME)
 
     @lazy
-    def stack(self) -> Stack:
-        return Stack(self.fleet, self.node, self.pods, self.report, self.now, self.facts)
+    def stack(self) -> GpuStack:
+        return GpuStack(self.fleet, self.object, self.pods, self.report, self.now, self.facts)
 
     @lazy
-    def suspects(self) -> list[Suspect]:
-        return find_suspects(self.stack)
+    def inspected_pods(self) -> list[InspectedPod]:
+        return inspect_pods(self.stack)
 
     @lazy
-    def clues(self) -> dict[Code, list[Clue]]:
-        """What each suspect says, under the code that it points to on this node."""
-        if not self.suspects:
+    def errors(self) -> dict[Code, list[ErrorMatch]]:
+        """What each inspected pod says, under the code that it points to on this node."""
+        if not self.inspected_pods:
             return {}
-        return by_meaning(
-            self.stack, (read_clue(self.facts, each, self.now) for each in self.suspects)
+        return classify(
+            self.stack, (find_error(self.facts, each, self.now) for each in self.inspected_pods)
         )
 
-    def clues_for(self, code: Code, vendor: str | None = None) -> list[Clue]:
-        if code not in self.clues:
+    def errors_for(self, code: Code, vendor: str | None = None) -> list[ErrorMatch]:
+        if code not in self.errors:
             return []
-        return [clue for clue in self.clues[code] if vendor in (None, clue.vendor)]
+        return [error for error in self.errors[code] if vendor in (None, error.vendor)]
 
-    def clues_by_vendor(self, code: Code) -> list[tuple[str, list[Clue]]]:
-        if code not in self.clues:
+    def errors_by_vendor(self, code: Code) -> list[tuple[str, list[ErrorMatch]]]:
+        if code not in self.errors:
             return []
-        vendors = sorted({clue.vendor for clue in self.clues[code]})
-        return [(vendor, self.clues_for(code, vendor)) for vendor in vendors]
+        vendors = sorted({error.vendor for error in self.errors[code]})
+        return [(vendor, self.errors_for(code, vendor)) for vendor in vendors]
 
     @lazy
     def planned_work(self) -> PlannedWork | None:
         return planned_work_on(self.stack)
 
     @property
-    def resting(self) -> bool:
-        """Planned work takes the GPU stack down, which is no fault while it is not overdue."""
+    def in_maintenance(self) -> bool:
+        """Maintenance takes the GPU stack down, which is no fault while it is not overdue."""
         return self.planned_work is not None and not self.planned_work.stuck
 
     @lazy
     def devices(self) -> Devices:
-        return Devices(self.view, self.node, self.pods, self.report)
+        return Devices(self.view, self.object, self.pods, self.report)
 
 
-def cases_without_history(fleet: Fleet) -> list[NodeCase]:
-    return [NodeCase(fleet, node, None, fleet.now) for _, node in sorted(fleet.view.nodes.items())]
+def contexts_without_history(fleet: Fleet) -> list[NodeContext]:
+    return [
+        NodeContext(fleet, node, None, fleet.now) for _, node in sorted(fleet.view.nodes.items())
+    ]
 
 
-def cases_without_nodes(fleet: Fleet) -> list[NodeCase]:
+def contexts_without_nodes(fleet: Fleet) -> list[NodeContext]:
     """A snapshot of pods alone still shows what fails on their nodes. No plan is made for these."""
     view = fleet.view
     if view.live or Kind.NODE not in view.unread:
         return []
     names = sorted({pod.spec.node_name for pod in view.pods.values()} - {"", *view.nodes})
     nodes = (Node(metadata=ManagedMetadata(name=name)) for name in names)
-    return [NodeCase(fleet, node, None, fleet.now) for node in nodes]
+    return [NodeContext(fleet, node, None, fleet.now) for node in nodes]

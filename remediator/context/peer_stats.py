@@ -17,7 +17,7 @@ from remediator.model.view import View
 _POOL = "cloud.google.com/gke-nodepool"
 
 
-class Census:
+class PeerStats:
     """Kept up node by node, since a walk over thousands would hold up a cordon."""
 
     def __init__(self) -> None:

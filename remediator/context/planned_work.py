@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from exporter.report.device_ids import NVIDIA
-from remediator.context.gpu_stack import Stack
+from remediator.context.gpu_stack import GpuStack
 from remediator.context.pod_state import unready_since
 from remediator.model.maintenance import MIG_CONFIG_STATE, UPGRADE_STATE, maintenance
 from remediator.model.plugins import Role
@@ -20,7 +20,7 @@ class PlannedWork(NamedTuple):
     failed: bool = False
 
 
-def planned_work_on(stack: Stack) -> PlannedWork | None:
+def planned_work_on(stack: GpuStack) -> PlannedWork | None:
     labels = stack.node.metadata.labels
     upgrade = labels.get(UPGRADE_STATE, "")
     for key, state in ((UPGRADE_STATE, "upgrade-failed"), (MIG_CONFIG_STATE, "failed")):
@@ -40,7 +40,7 @@ def planned_work_on(stack: Stack) -> PlannedWork | None:
     return PlannedWork(what, stuck)
 
 
-def _lasted_at_least(stack: Stack) -> float:
+def _lasted_at_least(stack: GpuStack) -> float:
     """Since anyone last wrote the Node's labels or spec, or since the driver's pod went down."""
     entries = stack.node.metadata.managed_fields
     written = [each.time for each in entries if each.time and each.fields.status is None]

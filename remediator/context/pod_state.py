@@ -23,13 +23,13 @@ class State(Enum):
     ENDED = "ended"  # failed, and not to be started again
 
 
-class Trouble(NamedTuple):
+class PodFailure(NamedTuple):
     state: State
     container: ContainerStatus | None
     description: str  # follows the pod's name
 
 
-def is_calm(pod: Pod) -> bool:
+def is_stable(pod: Pod) -> bool:
     """True of nearly every pod, and much quicker than `trouble_of`."""
     status = pod.status
     if status.phase != "Running":
@@ -41,31 +41,31 @@ def is_calm(pod: Pod) -> bool:
     return not inits or not any(each.restart_count for each in inits)
 
 
-def trouble_of(pod: Pod, now: datetime) -> Trouble | None:
+def failure_of(pod: Pod, now: datetime) -> PodFailure | None:
     if pod.finished or pod.terminating:
         return None
     for status in pod.statuses:
-        if failure := _failure(status):
+        if reason := _failure_reason(status):
             restarts = f", {count(status.restart_count, 'restart')}" if status.restart_count else ""
-            text = f"is failing (container {status.name}: {failure}{restarts})"
-            return Trouble(State.FAILING, status, text)
+            text = f"is failing (container {status.name}: {reason}{restarts})"
+            return PodFailure(State.FAILING, status, text)
     for status in pod.statuses:
         if status.restart_count >= _FLAPPING_RESTARTS and (rate := _flapping(pod, status, now)):
-            return Trouble(State.FLAPPING, status, rate)
+            return PodFailure(State.FLAPPING, status, rate)
     if pod.status.phase == "Pending" or any(status.state.waiting for status in pod.statuses):
         init = next((s for s in pod.status.init_container_statuses if s.state.running), None)
         text = f"waits in its init container {init.name}" if init else "has not started"
-        return Trouble(State.WAITING, init, text)
+        return PodFailure(State.WAITING, init, text)
     return None
 
 
-def ending_of(pod: Pod) -> Trouble | None:
+def ending_of(pod: Pod) -> PodFailure | None:
     """How a pod that restarts nothing failed."""
     if pod.status.phase == "Failed" and not pod.status.reason:
         for status in pod.statuses:
-            if failure := _failure(status):
-                text = f"has failed (container {status.name}: {failure})"
-                return Trouble(State.ENDED, status, text)
+            if reason := _failure_reason(status):
+                text = f"has failed (container {status.name}: {reason})"
+                return PodFailure(State.ENDED, status, text)
     return None
 
 
@@ -112,7 +112,7 @@ def failing_since(pod: Pod) -> datetime | None:
     return max(filter(None, moments), default=None)
 
 
-def _failure(status: ContainerStatus) -> str | None:
+def _failure_reason(status: ContainerStatus) -> str | None:
     waiting, ended = status.state.waiting, status.state.terminated
     if waiting and waiting.reason not in _ON_THE_WAY:
         return waiting.reason

@@ -13,7 +13,7 @@ from remediator.context.errors.rejections import (
     REJECTIONS,
     Rejection,
 )
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.model.objects import REJECTION_REASONS, Pod
 from remediator.model.resources import gpu_requests, likely_vendor, other_devices
 
@@ -27,25 +27,25 @@ class RejectedPod(NamedTuple):
     at: datetime
 
 
-def rejected_for_a_fault(case: NodeCase) -> list[Pod]:
+def rejected_for_a_fault(node: NodeContext) -> list[Pod]:
     """The pods that the kubelet rejected for a reason that no pod can bring about."""
-    causes = rejections_by_cause(case).items()
+    causes = rejections_by_cause(node).items()
     pods = (each.pod for cause, refusals in causes if cause.proves_a_fault for each in refusals)
     return sorted(pods, key=lambda pod: pod.key)
 
 
-def rejections_by_cause(case: NodeCase) -> dict[Rejection, list[RejectedPod]]:
+def rejections_by_cause(node: NodeContext) -> dict[Rejection, list[RejectedPod]]:
     """Newest first."""
     found: dict[Rejection, list[RejectedPod]] = {}
-    for pod in case.stack.restless:
-        if text := _refusal_text(case, pod):
+    for pod in node.stack.unstable_pods:
+        if text := _refusal_text(node, pod):
             reason, message = text
             rejection, named = _read(reason, message)
             resource = min(gpu_requests(pod.spec), default="") if named is None else named
             if named is None and _may_be_anothers(rejection, message, pod):
                 rejection = OTHER_PLUGIN
             if resource:
-                refusal = RejectedPod(pod, resource, message or reason, _last_change(case, pod))
+                refusal = RejectedPod(pod, resource, message or reason, _last_change(node, pod))
                 found.setdefault(rejection, []).append(refusal)
     for refusals in found.values():
         refusals.sort(key=lambda refusal: refusal.at, reverse=True)
@@ -57,13 +57,13 @@ def _may_be_anothers(rejection: Rejection, message: str, pod: Pod) -> bool:
     return vague and bool(OTHER_PLUGIN.pattern.search(message) and other_devices(pod.spec))
 
 
-def _refusal_text(case: NodeCase, pod: Pod) -> tuple[str, str] | None:
+def _refusal_text(node: NodeContext, pod: Pod) -> tuple[str, str] | None:
     """Its reason and message, from its events where the status lacks them."""
     status = pod.status
     if pod.rejected and status.message:
         return status.reason, status.message
     if status.phase == "Failed" or not pod.statuses:
-        for event in events_of(case.facts, pod, case.now):
+        for event in events_of(node.facts, pod, node.now):
             if event.reason.startswith(REJECTION_REASONS):
                 return event.reason, known_rejection(event.message)
     return (status.reason, "") if pod.rejected else None
@@ -89,10 +89,10 @@ def _read(reason: str, message: str) -> tuple[Rejection, str | None]:
     return rejection, "" if about_another or NOT_ABOUT_DEVICES.search(text) else None
 
 
-def created_at(case: NodeCase, pod: Pod) -> datetime:
-    return pod.metadata.creation_timestamp or pod.status.start_time or case.now
+def created_at(node: NodeContext, pod: Pod) -> datetime:
+    return pod.metadata.creation_timestamp or pod.status.start_time or node.now
 
 
-def _last_change(case: NodeCase, pod: Pod) -> datetime:
+def _last_change(node: NodeContext, pod: Pod) -> datetime:
     changes = (condition.last_transition_time for condition in pod.status.conditions)
-    return max(filter(None, (created_at(case, pod), pod.status.start_time, *changes)))
+    return max(filter(None, (created_at(node, pod), pod.status.start_time, *changes)))

@@ -7,103 +7,113 @@ from exporter.report.device_ids import NVIDIA, device_vendor
 from exporter.report.schema import ABSENT, OK, Report
 from remediator.context import advice
 from remediator.context.expected_gpus import expected_gpus
-from remediator.context.health import all_gpus_work, can_tell, unfit
-from remediator.context.node import NodeCase
-from remediator.model.cordon import ANNOTATION, UNREADABLE, Mark
-from remediator.model.finding import Code, Finding
+from remediator.context.health import all_gpus_work, is_conclusive, why_unfit
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.cordon import ANNOTATION, UNREADABLE, CordonRecord
+from remediator.model.finding import Finding
 from remediator.model.history import PastIncident
 from remediator.model.incidents import REPEAT_WITHIN, is_fault
 from remediator.model.orders import release_ordered
-from remediator.model.rail import Block, Rail
+from remediator.model.rail import Block, RailName
 from remediator.model.remedies import FAULTS, cordon_reasons
 from remediator.model.resources import amount
 from remediator.model.text import duration
 
 
 def release_block(
-    case: NodeCase, mark: Mark, findings: list[Finding], *, plugin_will_be_fresh: bool = False
+    node: NodeContext,
+    record: CordonRecord,
+    findings: list[Finding],
+    *,
+    plugin_will_be_fresh: bool = False,
 ) -> Block | None:
-    report = case.report
+    report = node.report
     if report is None:
-        return Block(Rail.UNVERIFIED, "the node has no fresh report")
+        return Block(RailName.UNVERIFIED, "the node has no fresh report")
     present = {gpu.vendor for gpu in report.gpus}
     vendors = {NVIDIA} if NVIDIA in present else present
-    if why := next(filter(None, (unfit(g) for g in report.gpus if g.vendor in vendors)), None):
-        return Block(Rail.GPU_NOT_HEALTHY, why)
+    if why := next(filter(None, (why_unfit(g) for g in report.gpus if g.vendor in vendors)), None):
+        return Block(RailName.GPU_NOT_HEALTHY, why)
     if suspected := next(filter(is_fault, findings), None):
-        return Block(Rail.UNVERIFIED, f"{suspected.code} is suspected")
-    ordered, faults = release_ordered(case.node), _faults_under(case, mark)
-    if not ordered and (why := _needs_a_person(case, report, mark)):
-        return Block(Rail.NEEDS_RELEASE, f"{why}: {advice.remediator('release', case.node)}")
-    if block := None if plugin_will_be_fresh else _not_on_offer(case):
+        return Block(RailName.UNVERIFIED, f"{suspected.code} is suspected")
+    ordered, faults = release_ordered(node.object), _faults_under(node, record)
+    if not ordered and (why := _needs_a_person(node, report, record)):
+        return Block(RailName.NEEDS_RELEASE, f"{why}: {advice.remediator('release', node.object)}")
+    if block := None if plugin_will_be_fresh else _not_on_offer(node):
         return block
     if ordered or not faults:
         return None
-    if why := _doubt(case, report, mark, faults):
-        return Block(Rail.UNVERIFIED, why)
-    wait, well_since = case.policy.timing.settle_seconds, case.fleet.past.well_since(case.node.name)
-    if case.seconds_since(well_since or case.now) < wait:
-        return Block(Rail.SETTLING, f"the fault must stay away for {duration(wait)}")
+    if why := _doubt(node, report, record, faults):
+        return Block(RailName.UNVERIFIED, why)
+    wait, well_since = node.policy.timing.settle_seconds, node.fleet.incidents.well_since(node.name)
+    if node.seconds_since(well_since or node.now) < wait:
+        return Block(RailName.SETTLING, f"the fault must stay away for {duration(wait)}")
     return None
 
 
-def can_wait(case: NodeCase, findings: list[Finding]) -> bool:
+def can_wait(node: NodeContext, findings: list[Finding]) -> bool:
     """Whether all that calls for a cordon is a GPU that still works, as with a pending remap."""
     reasons = cordon_reasons(findings)
     only_cards = bool(reasons) and all(each.code is Code.GPU_FAULT for each in reasons)
-    return only_cards and case.report is not None and all_gpus_work(case.report)
+    return only_cards and node.report is not None and all_gpus_work(node.report)
 
 
-def may_give_way(case: NodeCase, mark: Mark, findings: list[Finding]) -> bool:
+def may_give_way(node: NodeContext, record: CordonRecord, findings: list[Finding]) -> bool:
     """Whether the node could go back into service as it is, to free its place in the budget."""
-    report = case.report
-    if report is None or not can_wait(case, findings) or case.hand_off:
+    report = node.report
+    if report is None or not can_wait(node, findings) or node.hand_off:
         return False
     if any(is_fault(finding) and not finding.confirmed for finding in findings):
         return False
-    faults = _faults_under(case, mark)
-    doubt = _needs_a_person(case, report, mark) or _doubt(case, report, mark, faults)
-    return faults <= {Code.GPU_FAULT} and not doubt and not _not_on_offer(case)
+    faults = _faults_under(node, record)
+    doubt = _needs_a_person(node, report, record) or _doubt(node, report, record, faults)
+    return faults <= {Code.GPU_FAULT} and not doubt and not _not_on_offer(node)
 
 
-def _not_on_offer(case: NodeCase) -> Block | None:
+def _not_on_offer(node: NodeContext) -> Block | None:
     """The scheduler goes by the Node, which follows the kubelet some seconds later."""
-    if not case.devices.ids_match:
-        return Block(Rail.UNVERIFIED, "the kubelet does not offer the GPUs that the driver has")
-    stack, allocatable = case.stack, case.node.status.allocatable
+    if not node.devices.ids_match:
+        return Block(RailName.UNVERIFIED, "the kubelet does not offer the GPUs that the driver has")
+    stack, allocatable = node.stack, node.status.allocatable
     shown: dict[str, int] = {}
-    for each in case.devices.offered:
+    for each in node.devices.offered:
         if vendor := device_vendor(each.resource, each.id):
             shown[vendor] = shown.get(vendor, 0) + amount(allocatable.get(each.resource, 0))
     for vendor in (vendor for vendor, devices in shown.items() if not devices):
         starting = stack.coming_up or stack.plugin_is_young(vendor)
-        rail = Rail.VERIFYING if starting else Rail.UNVERIFIED
+        rail = RailName.VERIFYING if starting else RailName.UNVERIFIED
         return Block(rail, "the Node shows none of its GPUs as allocatable")
     return None
 
 
-def _faults_under(case: NodeCase, mark: Mark) -> set[str]:
+def _faults_under(node: NodeContext, record: CordonRecord) -> set[str]:
     """Those that the node had under this cordon, but for a loss that a person has accepted."""
-    codes = {mark.finding, *(each.code for each in case.fleet.past.during(case.node.name, mark))}
-    if expected_gpus(case) < mark.expected_gpus:
+    codes = {
+        record.finding,
+        *(each.code for each in node.fleet.incidents.during(node.name, record)),
+    }
+    if expected_gpus(node) < record.expected_gpus:
         codes.discard(Code.GPU_MISSING)
     return codes.intersection(FAULTS)
 
 
-def _needs_a_person(case: NodeCase, report: Report, mark: Mark) -> str | None:
-    if mark.drained:
+def _needs_a_person(node: NodeContext, report: Report, record: CordonRecord) -> str | None:
+    if record.drained:
         return "someone has drained the node, and may be at work on it"
-    if mark.finding == UNREADABLE:
+    if record.finding == UNREADABLE:
         return f"the annotation {ANNOTATION} cannot be read"
-    if mark.finding not in (*FAULTS, Code.PLUGIN_STALE_INVENTORY):
-        return f"this version does not know when {mark.finding} is over"
-    if mark.finding == Code.POD_REJECTED_AT_ADMISSION and not _restarted_since(case, report, mark):
+    if record.finding not in (*FAULTS, Code.PLUGIN_STALE_INVENTORY):
+        return f"this version does not know when {record.finding} is over"
+    if record.finding == Code.POD_REJECTED_AT_ADMISSION and not _restarted_since(
+        node, report, record
+    ):
         # A cordoned node is sent no pods, so that it rejects none proves nothing.
         return "neither the node nor its kubelet has restarted since it rejected every GPU pod"
-    past = case.fleet.past
-    lately = past.during(case.node.name, mark)
+    incidents = node.fleet.incidents
+    lately = incidents.during(node.name, record)
     for uuid in filter(None, (gpu.uuid for gpu in report.gpus)):
-        for first, second in combinations(past.faults_of(uuid), 2):
+        for first, second in combinations(incidents.faults_of(uuid), 2):
             if second in lately and _is_repeat(first, second):
                 return f"{uuid} has failed twice within {REPEAT_WITHIN.days} days"
     return None
@@ -119,30 +129,33 @@ def _is_repeat(first: PastIncident, second: PastIncident) -> bool:
     return second.opened_at - ended <= REPEAT_WITHIN
 
 
-def _restarted_since(case: NodeCase, report: Report, mark: Mark) -> bool:
+def _restarted_since(node: NodeContext, report: Report, record: CordonRecord) -> bool:
     kubelet = report.host.kubelet_started_at if report.host else None
-    return _rebooted(case, mark) or bool(kubelet and mark.since and kubelet > mark.since)
+    return _rebooted(node, record) or bool(kubelet and record.since and kubelet > record.since)
 
 
-def _rebooted(case: NodeCase, mark: Mark) -> bool:
-    return mark.boot_id not in (None, case.node.status.node_info.boot_id)
+def _rebooted(node: NodeContext, record: CordonRecord) -> bool:
+    return record.boot_id not in (None, node.status.node_info.boot_id)
 
 
-def _doubt(case: NodeCase, report: Report, mark: Mark, faults: set[str]) -> str | None:
+def _doubt(node: NodeContext, report: Report, record: CordonRecord, faults: set[str]) -> str | None:
     """A fault that can no longer be seen has not gone."""
-    if not can_tell(case):
+    if not is_conclusive(node):
         return "the exporter cannot tell how every GPU is"
     blind = any(s.name == "kmsg" and s.state not in (OK, ABSENT) for s in report.sources)
-    if blind and Code.GPU_FAULT in faults and not _rebooted(case, mark):
+    if blind and Code.GPU_FAULT in faults and not _rebooted(node, record):
         return "the exporter cannot read the kernel log, which may still show the fault"
     return None
 
 
-def is_release_overdue(case: NodeCase, mark: Mark) -> bool:
+def is_release_overdue(node: NodeContext, record: CordonRecord) -> bool:
     """A pause, another controller's work or a failing write keeps a well node cordoned too."""
-    past, name, timing = case.fleet.past, case.node.name, case.policy.timing
-    moments = [mark.since, *(each.closed_at or case.now for each in past.during(name, mark))]
-    if _faults_under(case, mark) and (well_since := past.well_since(name)):
+    incidents, name, timing = node.fleet.incidents, node.name, node.policy.timing
+    moments = [
+        record.since,
+        *(each.closed_at or node.now for each in incidents.during(name, record)),
+    ]
+    if _faults_under(node, record) and (well_since := incidents.well_since(name)):
         moments.append(well_since + timedelta(seconds=timing.settle_seconds))
     due = max(filter(None, moments), default=None)
-    return due is None or case.seconds_since(due) >= timing.verify_seconds
+    return due is None or node.seconds_since(due) >= timing.verify_seconds

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from remediator.model.finding import Code, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
 from remediator.model.remedies import CARD_FAULTS
 
 _CHANGES = (Code.GPU_UUID_DRIFT, Code.MIG_LAYOUT_CHANGED, Code.GPU_MISSING)

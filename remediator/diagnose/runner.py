@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from remediator.context.diagnosis import Diagnosis, NodeDiagnosis, cluster_check_failed, gap
 from remediator.context.fleet import Fleet
-from remediator.context.health import can_tell
-from remediator.context.node import NodeCase, cases_without_nodes
+from remediator.context.health import is_conclusive
+from remediator.context.node import NodeContext, contexts_without_nodes
 from remediator.diagnose.causes import link_causes, outage_among
 from remediator.diagnose.hardware import gpu_health as health
 from remediator.diagnose.hardware import peers
-from remediator.diagnose.hardware.external_faults import rumoured_faults
+from remediator.diagnose.hardware.external_faults import external_faults
 from remediator.diagnose.hardware.gpu_health import cards_with_a_record, unwell_gpus
 from remediator.diagnose.hardware.inventory_changes import changed_identities
 from remediator.diagnose.hardware.missing_gpus import missing_gpus
@@ -51,14 +51,14 @@ from remediator.diagnose.vendors.nvidia.runtime import old_toolkit, runtime_find
 from remediator.model.finding import Finding, Unchecked, worst_first
 from remediator.model.view import ADMISSION_KINDS, Kind, Lookup, View
 
-_NODE_CHECKS: tuple[Callable[[NodeCase], Iterable[Finding]], ...] = (
+_NODE_CHECKS: tuple[Callable[[NodeContext], Iterable[Finding]], ...] = (
     changed_identities,
     missing_gpus,
     stale_plugin,
     pinned_pods,
     unwell_gpus,
     cards_with_a_record,
-    rumoured_faults,
+    external_faults,
     peers.unlike_peers,
     peers.fewer_links,
     driver_not_loaded,
@@ -89,42 +89,42 @@ _NODE_CHECKS: tuple[Callable[[NodeCase], Iterable[Finding]], ...] = (
 )
 
 
-def diagnose_node(case: NodeCase) -> NodeDiagnosis:
+def diagnose_node(node: NodeContext) -> NodeDiagnosis:
     """Never raises: one odd object must not stop the work on every other node."""
     errors: list[Exception] = []
-    findings = proven = _run_checks(case, errors)
+    findings = proven = _run_checks(node, errors)
     gaps: list[Unchecked] = []
     try:
-        if _tenants_may_explain(case):
-            findings = explained(proven, _run_checks(case.as_told, errors=None))
+        if _tenants_may_explain(node):
+            findings = explained(proven, _run_checks(node.with_tenant_facts, errors=None))
     except Exception as error:  # what a tenant wrote holds nothing back, and is not quoted
-        what = f"what the pods on {case.node.name} say"
+        what = f"what the pods on {node.name} say"
         gaps.append(Unchecked(what, f"a check failed with {type(error).__name__}"))
     ours: list[Finding] = []
-    sure = False
+    conclusive = False
     try:
-        ours += long_node_pause(case)
-        ours += awaiting_release(case, proven)
-        gaps += reports.gaps(case, findings + ours)
-        sure = not errors and can_tell(case)
+        ours += long_node_pause(node)
+        ours += awaiting_release(node, proven)
+        gaps += reports.gaps(node, findings + ours)
+        conclusive = not errors and is_conclusive(node)
     except Exception as error:
         errors.append(error)
     all_pods = {each.id: each.pods for each in proven + findings if each.cut() is not each}
     findings, proven = (
         sorted(map(Finding.cut, each + ours), key=worst_first) for each in (findings, proven)
     )
-    diagnosis = NodeDiagnosis(case, findings, gaps, sure, proven, all_pods)
+    diagnosis = NodeDiagnosis(node, findings, gaps, conclusive, proven, all_pods)
     for failure in errors:
         diagnosis.note_failure(failure)
     return diagnosis
 
 
-def _run_checks(case: NodeCase, errors: list[Exception] | None) -> list[Finding]:
+def _run_checks(node: NodeContext, errors: list[Exception] | None) -> list[Finding]:
     """With a list for `errors`, a check that raises does not hide what the others find."""
     findings: list[Finding] = []
     for check in _NODE_CHECKS:
         try:
-            findings += check(case)
+            findings += check(node)
         except Exception as error:
             if errors is None:
                 raise
@@ -132,14 +132,14 @@ def _run_checks(case: NodeCase, errors: list[Exception] | None) -> list[Finding]
     return link_causes(findings)
 
 
-def _tenants_may_explain(case: NodeCase) -> bool:
+def _tenants_may_explain(node: NodeContext) -> bool:
     """False for nearly every node, which is then checked only once."""
-    stack, fleet, logs = case.stack, case.fleet, case.view.logs
-    if stack.restless or (logs and any(pod.key in logs for pod in case.pods)):
+    stack, fleet, logs = node.stack, node.fleet, node.view.logs
+    if stack.unstable_pods or (logs and any(pod.key in logs for pod in node.pods)):
         return True
     if not all(map(stack.allocatable.get, stack.gpus)):
         return True
-    may_be_kept_off = bool(case.node.spec.taints) and not stack.gpus
+    may_be_kept_off = bool(node.spec.taints) and not stack.gpus
     wanted = fleet.wanted_vendors
     return bool(wanted) and (may_be_kept_off or not wanted <= fleet.offered_vendors)
 
@@ -147,9 +147,10 @@ def _tenants_may_explain(case: NodeCase) -> bool:
 def diagnose_cluster(fleet: Fleet, nodes: list[NodeDiagnosis]) -> Diagnosis:
     """Gather the nodes' diagnoses, and add what no single node shows."""
     findings = [finding for node in nodes for finding in node.findings]
-    findings += [f for case in cases_without_nodes(fleet) for f in diagnose_node(case).findings]
+    for unlisted in contexts_without_nodes(fleet):
+        findings += diagnose_node(unlisted).findings
     unchecked = list(_cluster_gaps(fleet.view, nodes))
-    known = {node.case.node.name: node.findings for node in nodes}
+    known = {node.name: node.findings for node in nodes}
     findings += fleet_findings(fleet, known, unchecked)
     unchecked += (gap for node in nodes for gap in node.unchecked)
     return Diagnosis(nodes, sorted(findings, key=worst_first), unchecked)
@@ -194,8 +195,8 @@ def _first_outage(
 ) -> Finding | None:
     for name in names:
         if name not in by_node:
-            case = NodeCase(fleet, fleet.view.nodes[name], None, fleet.now)
-            by_node[name] = diagnose_node(case).findings
+            node = NodeContext(fleet, fleet.view.nodes[name], None, fleet.now)
+            by_node[name] = diagnose_node(node).findings
         if cause := outage_among(by_node[name], vendor):
             return cause
     return None
@@ -207,33 +208,35 @@ def fleet_lookups(fleet: Fleet) -> Iterator[Lookup]:
         yield from plugin_placement.fleet_lookups(fleet)
 
 
-def lookups(case: NodeCase) -> Iterator[Lookup]:
-    """What to fetch for this node's suspects. Fetching it may reveal more to fetch."""
+def lookups(node: NodeContext) -> Iterator[Lookup]:
+    """What to fetch for this node's failing pods. Fetching it may reveal more to fetch."""
     with suppress(Exception):  # as above
-        yield from health.eviction_lookups(case)
-        yield from plugin_placement.lookups(case)
-    yield from _suspects_lookups(case)
+        yield from health.eviction_lookups(node)
+        yield from plugin_placement.lookups(node)
+    yield from _pod_lookups(node)
 
 
-def logs_to_decide_on(case: NodeCase) -> Iterator[Lookup]:
+def logs_to_decide_on(node: NodeContext) -> Iterator[Lookup]:
     """Those of `lookups` that a step can rest on. A tenant can make the others slow."""
     with suppress(Exception):
-        yield from (each for each in suspect_lookups.lookups(case) if each.kind is Kind.LOG)
+        yield from (each for each in suspect_lookups.lookups(node) if each.kind is Kind.LOG)
 
 
-def all_lookups(fleet: Fleet, cases: Iterable[NodeCase]) -> Iterator[Lookup]:
+def all_lookups(fleet: Fleet, nodes: Iterable[NodeContext]) -> Iterator[Lookup]:
     yield from fleet_lookups(fleet)
-    for case in cases:
-        yield from lookups(case)
+    for node in nodes:
+        yield from lookups(node)
 
 
 def _lookups_behind_findings(nodes: list[NodeDiagnosis]) -> Iterator[Lookup]:
-    return (lookup for node in nodes if node.findings for lookup in _suspects_lookups(node.case))
+    return (lookup for node in nodes if node.findings for lookup in _pod_lookups(node.context))
 
 
-def _suspects_lookups(case: NodeCase) -> Iterator[Lookup]:
+def _pod_lookups(node: NodeContext) -> Iterator[Lookup]:
     with suppress(Exception):
-        yield from suspect_lookups.lookups(case.as_told if _tenants_may_explain(case) else case)
+        yield from suspect_lookups.lookups(
+            node.with_tenant_facts if _tenants_may_explain(node) else node
+        )
 
 
 def _cluster_gaps(view: View, nodes: list[NodeDiagnosis]) -> Iterator[Unchecked]:

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from remediator.model.finding import Code, Confidence, Finding
+from remediator.model.catalog import Code
+from remediator.model.finding import Confidence, Finding
 from remediator.model.incidents import is_fault
 
 

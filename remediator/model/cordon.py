@@ -1,16 +1,16 @@
-"""Our mark on a node that we cordoned, and whether the cordon is still ours."""
+"""Our record on a node that we cordoned, and whether the cordon is still ours."""
 
 import msgspec
 
 from exporter.report.schema import Timestamp
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.model.objects import FIELD_MANAGER, Node
 
 ANNOTATION = "gpuwarden.io/cordon"
 UNREADABLE = "a reason that cannot be read"
 
 
-class Mark(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CordonRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """The annotation's value: enough to finish the repair with the database lost."""
 
     finding: str = Code.PLUGIN_STALE_INVENTORY
@@ -29,18 +29,18 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         return msgspec.json.encode(self).decode()
 
 
-def read_mark(node: Node) -> Mark | None:
+def read_cordon_record(node: Node) -> CordonRecord | None:
     value = node.metadata.annotations.get(ANNOTATION)
     if value is None:
         return None
     try:
-        return msgspec.json.decode(value, type=Mark)
+        return msgspec.json.decode(value, type=CordonRecord)
     except (msgspec.DecodeError, RecursionError):
-        return Mark(finding=UNREADABLE)
+        return CordonRecord(finding=UNREADABLE)
 
 
-def our_cordon(node: Node) -> Mark | None:
-    """The mark alone proves nothing: it survives a person's uncordon and cordon."""
+def our_cordon(node: Node) -> CordonRecord | None:
+    """The record alone proves nothing: it survives a person's uncordon and cordon."""
     if not node.spec.unschedulable:
         return None
     managers = {
@@ -48,4 +48,4 @@ def our_cordon(node: Node) -> Mark | None:
         for entry in node.metadata.managed_fields
         if entry.fields.spec and entry.fields.spec.unschedulable is not None
     }
-    return read_mark(node) if managers == {FIELD_MANAGER} else None
+    return read_cordon_record(node) if managers == {FIELD_MANAGER} else None

@@ -13,7 +13,7 @@ ANNOTATION = "gpuwarden.io/hand-off"
 _RESTRICTED_LABEL = re.compile(r"([^/]*\.)?(kubernetes|k8s)\.io/.*")
 
 
-class Signal(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HandOffRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """Names what was set, so that it can be taken back after the config has changed."""
 
     finding: str = ""
@@ -24,39 +24,39 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     labels: dict[str, str] = {}
 
 
-def read_signal(node: Node) -> Signal | None:
+def read_hand_off(node: Node) -> HandOffRecord | None:
     """As written, perhaps by the node's kubelet."""
     value = node.metadata.annotations.get(ANNOTATION)
     if value is None:
         return None
     try:
-        return msgspec.json.decode(value, type=Signal)
+        return msgspec.json.decode(value, type=HandOffRecord)
     except (msgspec.DecodeError, RecursionError):
-        return Signal()
+        return HandOffRecord()
 
 
-def our_signal(node: Node, configured: HandOff, *, live: bool = True) -> Signal | None:
+def our_hand_off(node: Node, configured: HandOff, *, live: bool = True) -> HandOffRecord | None:
     """The signal, with no more in it than we have set ourselves."""
-    signal = read_signal(node)
-    if signal is None:
+    record = read_hand_off(node)
+    if record is None:
         return None
-    in_config = dict(signal.labels.items() & configured.labels.items())
+    in_config = dict(record.labels.items() & configured.labels.items())
     ours = [each.fields for each in node.metadata.managed_fields if each.manager == FIELD_MANAGER]
     names = [each.metadata for each in ours if each.metadata]
     if not any(f"f:{ANNOTATION}" in each.annotations for each in names):
         if live and node.metadata.managed_fields:
             return None
         # Nothing says who wrote what, as in most snapshots. Only the config can vouch for it.
-        condition = signal.condition if signal.condition == configured.condition else None
-        vouched = replace(signal, labels=in_config, condition=condition)
+        condition = record.condition if record.condition == configured.condition else None
+        vouched = replace(record, labels=in_config, condition=condition)
         return vouched if in_config or condition else None
     # A kubelet can forge managed fields too, but gains nothing by a label that it may change.
     labels = {
         key: value
-        for key, value in signal.labels.items()
+        for key, value in record.labels.items()
         if any(f"f:{key}" in each.labels for each in names)
         and (key in in_config or not _RESTRICTED_LABEL.fullmatch(key))
     }
-    entry = f"k:{msgspec.json.encode({'type': signal.condition}).decode()}"
+    entry = f"k:{msgspec.json.encode({'type': record.condition}).decode()}"
     has_condition = any(each.status and entry in (each.status.conditions or ()) for each in ours)
-    return replace(signal, labels=labels, condition=signal.condition if has_condition else None)
+    return replace(record, labels=labels, condition=record.condition if has_condition else None)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from remediator.model.cordon import Mark
-from remediator.model.finding import Code, Finding
+from remediator.model.catalog import Code
+from remediator.model.cordon import CordonRecord
+from remediator.model.finding import Finding
 from remediator.model.history import PastIncident
 from remediator.model.remedies import ALWAYS_REMEDIED, CARD_FAULTS, FAULTS, has_remedy
 
@@ -24,7 +25,7 @@ class _Settling(NamedTuple):
     since: datetime
 
 
-class Past:
+class IncidentHistory:
     def __init__(self, incidents: Iterable[PastIncident] = ()) -> None:
         self._by_node: dict[str, list[PastIncident]] = {}
         self._faulty_on: defaultdict[str, set[str]] = defaultdict(set)
@@ -39,7 +40,9 @@ class Past:
                 bearing[incident.node].append(incident)
         self._was_settling = {node: _settling(each) for node, each in bearing.items()}
 
-    def update(self, node: str, findings: list[Finding], now: datetime, *, sure: bool) -> None:
+    def update(
+        self, node: str, findings: list[Finding], now: datetime, *, conclusive: bool
+    ) -> None:
         """Unless we are `sure` how the node is, nothing ends and no settling time runs."""
         current = {finding.id: finding for finding in findings if has_remedy(finding)}
         if node in self._troubled:
@@ -50,21 +53,21 @@ class Past:
                     continue
                 if finding := current.pop(incident.finding_id, None):
                     on_node[index] = self._noted(node, _with_devices(incident, finding))
-                elif sure and incident.finding_id not in doubted:
+                elif conclusive and incident.finding_id not in doubted:
                     on_node[index] = replace(incident, closed_at=now)
             if all(incident.closed_at for incident in on_node):
                 self._troubled.discard(node)
         for finding in current.values():
             self._add(node, _opened(finding, now))
         was = self._was_settling.pop(node, None)
-        if sure and not any(is_fault(finding) for finding in findings):
+        if conclusive and not any(is_fault(finding) for finding in findings):
             goes_on = was and any(finding.id == was.finding_id for finding in findings)
             self._well_since.setdefault(node, was.since if was and goes_on else now)
         else:
             self._well_since.pop(node, None)
 
     def close_node(self, node: str, now: datetime) -> None:
-        self.update(node, [], now, sure=True)
+        self.update(node, [], now, conclusive=True)
         self._well_since.pop(node, None)
 
     def forget_old(self, now: datetime) -> None:
@@ -78,12 +81,12 @@ class Past:
     def on_node(self, node: str) -> list[PastIncident]:
         return self._by_node.get(node, [])
 
-    def during(self, node: str, mark: Mark) -> list[PastIncident]:
-        """Those that were open at some time since the mark's cordon."""
+    def during(self, node: str, record: CordonRecord) -> list[PastIncident]:
+        """Those that were open at some time since the cordon."""
         return [
             each
             for each in self.on_node(node)
-            if each.closed_at is None or mark.since is None or each.closed_at >= mark.since
+            if each.closed_at is None or record.since is None or each.closed_at >= record.since
         ]
 
     def well_since(self, node: str) -> datetime | None:

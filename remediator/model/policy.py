@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.model.remedies import CARD_FAULTS
 from remediator.model.windows import Window
 

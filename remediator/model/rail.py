@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 
-class Rail(StrEnum):
+class RailName(StrEnum):
     DATABASE = "database"
     VIEW_INCOMPLETE = "view-incomplete"
     CHECK_FAILED = "check-failed"
@@ -48,21 +48,21 @@ class Rail(StrEnum):
 
 
 # These lift by themselves, or give way to one that does not: nobody is needed yet.
-PASSING = frozenset(
+TEMPORARY = frozenset(
     {
-        Rail.NEW_NODE,
-        Rail.MIG_SETTLING,
-        Rail.MAKING_ROOM,
-        Rail.COOLDOWN,
-        Rail.VERIFYING,
-        Rail.RETRY_WAIT,
-        Rail.TERMINATING,
-        Rail.CLEAR_RATE,
-        Rail.SETTLING,
+        RailName.NEW_NODE,
+        RailName.MIG_SETTLING,
+        RailName.MAKING_ROOM,
+        RailName.COOLDOWN,
+        RailName.VERIFYING,
+        RailName.RETRY_WAIT,
+        RailName.TERMINATING,
+        RailName.CLEAR_RATE,
+        RailName.SETTLING,
     }
 )
 
 
 class Block(NamedTuple):
-    rail: Rail
+    rail: RailName
     reason: str

@@ -1,7 +1,8 @@
 """Which findings have which remedy. A finding that is only suspected has none."""
 
 from exporter.report.device_ids import is_mig
-from remediator.model.finding import Code, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
 
 CARD_FAULTS = (Code.GPU_MISSING, Code.GPU_FAULT)
 # A cordon for one of these is lifted only after a settling time.

@@ -49,7 +49,7 @@ OPTIONAL_KINDS = (Kind.RESOURCE_SLICE, *ADMISSION_KINDS)
 
 
 class Lookup(NamedTuple):
-    """Fetched for suspects only: a workload, events, a pod's log, a namespace's budgets."""
+    """Fetched only on demand: a workload, events, a pod's log, a namespace's budgets."""
 
     kind: Kind
     key: str

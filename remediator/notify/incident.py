@@ -11,8 +11,9 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from remediator.model.finding import Finding, Severity, worst_first
-from remediator.model.rail import Rail
+from remediator.model.catalog import Severity
+from remediator.model.finding import Finding, worst_first
+from remediator.model.rail import RailName
 from remediator.model.step import Step
 
 
@@ -116,7 +117,7 @@ class Incident(_Message, kw_only=True):
             kinds.add(finding.code)
             if finding.severity is Severity.CRITICAL:
                 kinds.add(f"critical {finding.code}")
-        if self.needy and any(step.blocked_by == Rail.NEEDS_APPROVAL for step in self.plan):
+        if self.needy and any(step.blocked_by == RailName.NEEDS_APPROVAL for step in self.plan):
             kinds.add("approval")
         return {f"{kind}/{self.key}.{self.reopenings}" for kind in kinds}
 

@@ -25,16 +25,16 @@ class Notifier(Listener):
         return self.pipeline.sender.delivery
 
     def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        case, findings = diagnosis.case, diagnosis.findings
-        name = case.node.name
+        context, findings = diagnosis.context, diagnosis.findings
+        name = context.name
         if findings or plan:
             self._troubled.add(name)
         elif name in self._troubled or name in self.pipeline.followed_nodes:
             self._troubled.discard(name)
         else:
             return
-        uid = case.node.metadata.uid
-        self._inbox.put(Sighting(name, uid, findings, plan, diagnosis.sure, case.now))
+        uid = context.metadata.uid
+        self._inbox.put(Sighting(name, uid, findings, plan, diagnosis.conclusive, context.now))
 
     def decided_cluster(self, findings: list[Finding]) -> None:
         self._inbox.put(Sighting(None, "", findings, [], True, datetime.now(UTC)))

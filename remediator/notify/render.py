@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from remediator.model.finding import Code, Finding, Severity, worst_first
-from remediator.model.rail import PASSING
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding, worst_first
+from remediator.model.rail import TEMPORARY
 from remediator.model.step import Step
 from remediator.model.text import count, moment, some_of
 from remediator.notify.blocks import Block, Content, context, fallback, header, label, section
@@ -148,7 +149,7 @@ class Renderer:
 
 
 def _is_stuck(step: Step) -> bool:
-    return step.blocked_reason is not None and step.blocked_by not in PASSING
+    return step.blocked_reason is not None and step.blocked_by not in TEMPORARY
 
 
 def _causes_first(incident: Incident) -> Iterator[tuple[int, Problem]]:

@@ -2,7 +2,7 @@
 
 import logging
 
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.model.remedies import CARD_FAULTS
 from remediator.model.step import Action
 from remediator.model.text import count

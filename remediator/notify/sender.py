@@ -118,7 +118,7 @@ class Sender:
             self._mark_told(sent, None, now)
             return True
         if is_new:
-            passing = error.fault in (Fault.PASSING, Fault.ANSWER_LOST)
+            passing = error.fault in (Fault.TEMPORARY, Fault.ANSWER_LOST)
             level = logging.WARNING if passing else logging.ERROR
             log.log(level, "%s; messages wait in the outbox", error)
         self._tries[message.key] += not error.retry_after

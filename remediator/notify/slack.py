@@ -22,7 +22,7 @@ _AS_WRITTEN: dict[str, Any] = {"parse": "none", "link_names": False}
 
 
 class Fault(Enum):
-    PASSING = auto()
+    TEMPORARY = auto()
     ANSWER_LOST = auto()  # the whole call went out, so it may well have worked
     SET_UP = auto()  # nothing gets through until a person mends it
     CHANNEL = auto()  # likewise, for this channel
@@ -50,8 +50,8 @@ _ERRORS = {
         ("thread_not_found cannot_reply_to_message", Fault.MESSAGE_LOST, ""),
         ("restricted_action_thread_locked", Fault.MESSAGE_LOST, ""),
         ("restricted_action_non_threadable_channel", Fault.MESSAGE_LOST, ""),
-        ("internal_error fatal_error service_unavailable request_timeout", Fault.PASSING, ""),
-        ("ratelimited rate_limited", Fault.PASSING, ""),
+        ("internal_error fatal_error service_unavailable request_timeout", Fault.TEMPORARY, ""),
+        ("ratelimited rate_limited", Fault.TEMPORARY, ""),
     )
     for error in errors.split()
 }
@@ -117,7 +117,7 @@ class Slack:
         except (HTTPException, SlackClientError, ValueError, LookupError, AttributeError) as error:
             # The SDK takes an answer's encoding and shape on trust. The text may quote anything.
             reason = f"cannot read Slack's answer ({type(error).__name__})"
-        raise SlackError(reason, Fault.PASSING)
+        raise SlackError(reason, Fault.TEMPORARY)
 
     def _cut_off(self, error: Exception) -> SlackError:
         cause = error.__context__
@@ -132,11 +132,11 @@ class Slack:
             wait = str({name.lower(): v for name, v in headers.items()}.get("retry-after"))
             asked = int(wait) if re.fullmatch(r"[0-9]{1,9}", wait) else _USUAL_RETRY_AFTER
             seconds = min(asked, _LONGEST_RETRY_AFTER)
-            return SlackError(f"Slack's rate limit asks for {seconds} s", Fault.PASSING, seconds)
+            return SlackError(f"Slack's rate limit asks for {seconds} s", Fault.TEMPORARY, seconds)
         if status == 504:  # a gateway passed the call on, and tired of waiting
             return SlackError("Slack's answer was lost (HTTP 504)", Fault.ANSWER_LOST)
         if status >= 500:
-            return SlackError(f"Slack is failing (HTTP {status})", Fault.PASSING)
+            return SlackError(f"Slack is failing (HTTP {status})", Fault.TEMPORARY)
         if not re.fullmatch(r"[a-z_]{1,60}", error):
             reason = f"the answer (HTTP {status}) is not Slack's: check the URL, and any proxy"
             return SlackError(reason, Fault.SET_UP)

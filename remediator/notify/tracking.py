@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.notify.cache import OutboxCache
 from remediator.notify.incident import Incident, Problem, State, Status
@@ -34,7 +35,7 @@ class Sighting(NamedTuple):
     node_uid: str
     findings: list[Finding]
     plan: list[Step]
-    sure: bool  # that a finding which is not here is over
+    conclusive: bool  # that a finding which is not here is over
     at: datetime
 
 
@@ -166,7 +167,7 @@ class Tracker:
 
     def _state(self, problem: Problem, finding: Finding | None, sighting: Sighting) -> State:
         if finding is None:
-            if sighting.sure or problem.finding.code is Code.REPORT_STALE:
+            if sighting.conclusive or problem.finding.code is Code.REPORT_STALE:
                 return State.GONE
             return problem.state if problem.over else State.UNSEEN
         if finding.severity is Severity.INFO:

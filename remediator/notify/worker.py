@@ -117,7 +117,7 @@ class _Worker(threading.Thread):
                 answer.set_exception(error)
             except Exception as error:  # by its name alone, as its text may quote the URL
                 reason = f"the call to Slack failed ({type(error).__name__})"
-                answer.set_exception(SlackError(reason, Fault.PASSING))
+                answer.set_exception(SlackError(reason, Fault.TEMPORARY))
             self._wake.set()
 
         threading.Thread(target=run, name="slack-call", daemon=True).start()

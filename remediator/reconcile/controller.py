@@ -24,14 +24,14 @@ from remediator.reconcile.brake import Brake
 from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
 from remediator.reconcile.listeners import Listeners
-from remediator.reconcile.reconciler import Assessment, Plans, Rounds
-from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, Agenda
+from remediator.reconcile.reconciler import Assessment, Plans, Reconciler
+from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, WorkQueue
 from remediator.remedy.plan import next_step, waits_for_room
 
 # These need not wait for the owners and budgets of the pods that may have to leave.
 _BEFORE_EVICTIONS = (Action.CORDON, Action.RESTART_PLUGIN, Action.TAKE_BACK)
 _EXPLANATIONS = {Kind.EVENT, Kind.LOG}
-# Tenants can make new suspects without end.
+# Tenants can make new failing pods without end.
 _FIRST_LOOKUP_SECONDS = 20
 # A standby can win the Lease from an API server that is still starting, and serves no lists yet.
 _FIRST_LIST_PATIENCE_SECONDS = 60
@@ -42,24 +42,24 @@ _News = Update | Written | OwnerFound | BaseException
 log = logging.getLogger(__name__)
 
 
-class Loop:
+class Controller:
     def __init__(
         self,
         client: Client,
         namespace: str,
-        rounds: Rounds,
+        reconciler: Reconciler,
         writer: Writer | None,
         listeners: Sequence[Listener],
     ) -> None:
         """With no writer, this is a dry run."""
         self._client = client
-        self._rounds = rounds
-        self._confinement = rounds.confinement
+        self._reconciler = reconciler
+        self._confinement = reconciler.confinement
         self._listeners = Listeners(listeners, self._confinement)
         self._collections = collections(namespace)
         self._view = View(live=True)
-        self._fleet = rounds.fleet(self._view, client.now())
-        self._agenda = Agenda(self._view)
+        self._fleet = reconciler.fleet(self._view, client.now())
+        self._queue = WorkQueue(self._view)
         self._inbox: Inbox[_News] = Inbox()
         self._fetcher = Fetcher(client, self._view, self._inbox.put)
         self._owner_finder = OwnerFinder(client, self._inbox.put)
@@ -103,14 +103,14 @@ class Loop:
 
     def _tell(self, update: Update) -> None:
         self._brake.note(update)
-        can_wait = isinstance(update, Changed) and self._agenda.can_wait(update)
+        can_wait = isinstance(update, Changed) and self._queue.can_wait(update)
         self._inbox.put(update, urgent=not can_wait)
 
     def _first_look(
         self, stop: threading.Event, deadline: float, *, once: bool
     ) -> Assessment | None:
-        """Wait for every list, and for what the suspects in them need."""
-        view, rounds, not_yet = self._view, self._rounds, "not listed yet"
+        """Wait for every list, and for what the failing pods in them need."""
+        view, reconciler, not_yet = self._view, self._reconciler, "not listed yet"
         view.unread = {collection.kind: not_yet for collection in self._collections}
         patient_until = time.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
         complained_of: set[Kind] = set()
@@ -129,14 +129,14 @@ class Loop:
                 complained_of.update(blind)
                 continue
             now = self._client.now()
-            fleet = self._fleet = rounds.fleet(view, now)
-            cases = rounds.observe(fleet, view.nodes, now)
-            lacking = [self._fetcher.lacks(case.node.name, lookups(case)) for case in cases]
+            fleet = self._fleet = reconciler.fleet(view, now)
+            contexts = reconciler.observe(fleet, view.nodes, now)
+            lacking = [self._fetcher.lacks(context.name, lookups(context)) for context in contexts]
             lookups_until = lookups_until or time.monotonic() + _FIRST_LOOKUP_SECONDS
             waits = self._cluster_lacks_lookups() or any(lacking)
             if not waits or time.monotonic() >= lookups_until:
-                nodes = [rounds.diagnose(case) for case in cases]
-                return rounds.assessment(fleet, nodes, rounds.plan(fleet, nodes, now))
+                nodes = [reconciler.diagnose(context) for context in contexts]
+                return reconciler.assessment(fleet, nodes, reconciler.plan(fleet, nodes, now))
         return None
 
     def _is_awaited(self, kind: Kind, patient: bool) -> bool:
@@ -155,28 +155,32 @@ class Loop:
         while not stop.is_set():
             if not self._blind_to():
                 self._round()
-            rounds = self._rounds
-            rounds.catch_up()
-            health = Health(self._view, rounds.outage.error, rounds.breaker, len(self._inbox))
+            reconciler = self._reconciler
+            reconciler.catch_up()
+            health = Health(
+                self._view, reconciler.outage.error, reconciler.breaker, len(self._inbox)
+            )
             self._listeners.tell(None, Listener.turned, health)
             if once and not self._has_work():
                 return
             if time.monotonic() >= deadline:
                 require(self._view, *self._view.unread)
-                log.warning("timed out with steps left on: %s", ", ".join(self._agenda.plans))
+                log.warning("timed out with steps left on: %s", ", ".join(self._queue.plans))
                 return
             self._receive(wait=not self._has_chores())
 
     def _has_work(self) -> bool:
         under_way = self._dispatcher and self._dispatcher.steps
-        awaited = self._awaiting_lookups or self._rounds.timelines.owners.unanswered
-        return bool(under_way or awaited or self._view.unread or self._agenda.has_work())
+        awaited = self._awaiting_lookups or self._reconciler.timelines.owners.unanswered
+        return bool(under_way or awaited or self._view.unread or self._queue.has_work())
 
     def _has_chores(self) -> bool:
-        rounds = self._rounds
-        timelines = rounds.timelines.unwritten and not self._is_writing()
-        unrecorded = (rounds.inventories.first_sights or timelines) and not rounds.outage.error
-        return bool(self._agenda.routine or unrecorded) and not self._blind_to()
+        reconciler = self._reconciler
+        timelines = reconciler.timelines.unwritten and not self._is_writing()
+        unrecorded = (
+            reconciler.inventories.first_sights or timelines
+        ) and not reconciler.outage.error
+        return bool(self._queue.routine or unrecorded) and not self._blind_to()
 
     def _receive(self, *, wait: bool) -> None:
         for news in self._inbox.take(RECHECK_SECONDS if wait else 0):
@@ -191,21 +195,21 @@ class Loop:
             case Written():
                 self._conclude(news)
             case OwnerFound():
-                self._rounds.timelines.owners.found(news)
-                self._agenda.dirty.add(news.wanted.node or CLUSTER)
+                self._reconciler.timelines.owners.found(news)
+                self._queue.dirty.add(news.wanted.node or CLUSTER)
             case _:
                 self._update(news)
 
     def _update(self, news: Update) -> None:
         match news:
             case Changed():
-                self._agenda.note(news)
+                self._queue.note(news)
                 if news.kind is Kind.DAEMON_SET and not news.keeps_spec(self._view):
-                    self._fleet = self._rounds.fleet(self._view, self._client.now())
+                    self._fleet = self._reconciler.fleet(self._view, self._client.now())
                 if news.kind is Kind.NODE and news.deleted:
                     self._forget_node(news.key)
             case Fetched():
-                self._agenda.dirty |= self._fetcher.arrived(news)
+                self._queue.dirty |= self._fetcher.arrived(news)
             case Unreadable():
                 self._unreadable[news.kind] = news
                 if news.is_news(self._view):
@@ -220,18 +224,18 @@ class Loop:
         listing.apply(self._view)
         for name in before - self._view.nodes.keys():
             self._forget_node(name)
-        self._agenda.sweep_soon()
+        self._queue.resync_soon()
 
     def _forget_node(self, name: str) -> None:
-        self._rounds.close_node(name, self._client.now())
-        self._agenda.forget(name)
-        self._agenda.dirty.update(self._waiting_for_budget())
+        self._reconciler.close_node(name, self._client.now())
+        self._queue.forget(name)
+        self._queue.dirty.update(self._waiting_for_budget())
         self._listeners.tell(name, Listener.node_gone, name)
         self._confinement.forget(name)
 
     def _conclude(self, written: Written) -> None:
         outcome, detail, retry_after = written.result
-        attempt = self._rounds.conclude(written.attempt, outcome, detail, self._client.now())
+        attempt = self._reconciler.conclude(written.attempt, outcome, detail, self._client.now())
         step = attempt.step
         key = step.node, step.action
         if retry_after or outcome in (Outcome.DENIED, Outcome.FAILED):
@@ -243,36 +247,36 @@ class Loop:
         self._listeners.tell(step.node, Listener.attempted, attempt)
 
     def _round(self) -> None:
-        now, rounds = self._client.now(), self._rounds
-        with rounds.outage.retrying(self._try_database_again):
-            if self._agenda.begin_sweep():
-                self._fleet = rounds.fleet(self._view, now)
+        now, reconciler = self._client.now(), self._reconciler
+        with reconciler.outage.retrying(self._try_database_again):
+            if self._queue.begin_resync():
+                self._fleet = reconciler.fleet(self._view, now)
                 self._fetcher.forget_old()
-                rounds.tidy(self._view, now)
-                rounds.prune(now)
+                reconciler.tidy(self._view, now)
+                reconciler.prune(now)
             names = self._due_nodes()
             for name in names:
                 self._awaiting_lookups.pop(name, None)
             nodes = []
-            for case in rounds.observe(self._fleet, names, now):
-                name = case.node.name
-                if lacking := self._fetcher.lacks(name, lookups(case)):
+            for context in reconciler.observe(self._fleet, names, now):
+                name = context.name
+                if lacking := self._fetcher.lacks(name, lookups(context)):
                     self._awaiting_lookups[name] = lacking
-                if not (lacking and self._fetcher.lacks(name, logs_to_decide_on(case))):
-                    nodes.append(rounds.diagnose(case))
+                if not (lacking and self._fetcher.lacks(name, logs_to_decide_on(context))):
+                    nodes.append(reconciler.diagnose(context))
             if nodes:
                 self._decide(nodes)
             if CLUSTER in names and not self._cluster_lacks_lookups():
                 self._decide_cluster()
             if not self._inbox:
-                rounds.inventories.record_first_sights()
+                reconciler.inventories.record_first_sights()
             self._tend_timelines(now)
 
     def _is_writing(self) -> bool:
         return bool(self._dispatcher and self._dispatcher.awaits_answers)
 
     def _tend_timelines(self, now: datetime) -> None:
-        timelines = self._rounds.timelines
+        timelines = self._reconciler.timelines
         if not timelines.unwritten:
             self._timelines_due_at = None
         elif self._timelines_due_at is None:
@@ -284,70 +288,70 @@ class Loop:
                 timelines.write_some(self._view, now)
 
     def _try_database_again(self) -> None:
-        self._rounds.reconnect(self._client.now())
-        self._agenda.sweep_soon()
+        self._reconciler.reconnect(self._client.now())
+        self._queue.resync_soon()
 
     def _due_nodes(self) -> set[str]:
-        agenda, dispatcher = self._agenda, self._dispatcher
-        due = agenda.take_due()
+        queue, dispatcher = self._queue, self._dispatcher
+        due = queue.take_due()
         if dispatcher:
             if settled := dispatcher.settled(self._view):
                 due.update(step.node for step in settled)
                 if any(step.action is not Action.EVICT_POD for step in settled):
-                    agenda.routine.update(self._waiting_for_budget())
+                    queue.routine.update(self._waiting_for_budget())
             due = {name for name in due if not dispatcher.is_busy_with(name)}
         for name in due:
-            agenda.forget(name)
+            queue.forget(name)
         return due
 
     def _waiting_for_budget(self) -> list[str]:
-        plans = self._agenda.plans.items()
+        plans = self._queue.plans.items()
         return [node for node, plan in plans if waits_for_room(plan)]
 
     def _decide(self, nodes: list[NodeDiagnosis]) -> None:
-        rounds, dispatcher, now = self._rounds, self._dispatcher, self._client.now()
-        free = {name for node in nodes if not rounds.held_for(name := node.case.node.name)}
-        urgent = set(rounds.urgent)
-        plans = rounds.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
-        if rounds.urgent - urgent:  # one of these may give way
-            self._agenda.routine.update(self._view.unschedulable)
+        reconciler, dispatcher, now = self._reconciler, self._dispatcher, self._client.now()
+        free = {name for node in nodes if not reconciler.held_for(name := node.name)}
+        urgent = set(reconciler.urgent)
+        plans = reconciler.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
+        if reconciler.urgent - urgent:  # one of these may give way
+            self._queue.routine.update(self._view.unschedulable)
         for node in nodes:
-            if lacking := self._awaiting_lookups.get(name := node.case.node.name):
+            if lacking := self._awaiting_lookups.get(name := node.name):
                 plan = _certain_part(node, plans.pop(name), lacking)
                 plans |= {} if plan is None else {name: plan}
-        by_name = {node.case.node.name: node for node in nodes if node.case.node.name in plans}
+        by_name = {node.name: node for node in nodes if node.name in plans}
         nodes = list(by_name.values())
         for name, node in by_name.items():
-            self._agenda.looked_at(name, plans[name], quiet=not node.findings)
+            self._queue.looked_at(name, plans[name], quiet=not node.findings)
         if dispatcher is None:
             steps = [step for plan in plans.values() for step in plan if not step.blocked_by]
-            rounds.record(nodes, plans, steps, now)
+            reconciler.record(nodes, plans, steps, now)
         else:
             firsts = filter(None, map(next_step, plans.values()))
             steps = list(filter(dispatcher.may_start, firsts))
-            for attempt in rounds.record(nodes, plans, steps, now):
+            for attempt in reconciler.record(nodes, plans, steps, now):
                 dispatcher.start(attempt, by_name[attempt.step.node])
             if steps:
                 dispatcher.give_way()
-            if rounds.breaker and not breaker_tripped(self._view):
-                dispatcher.trip_breaker(rounds.breaker)
-        rounds.gather_timelines(nodes, now)
+            if reconciler.breaker and not breaker_tripped(self._view):
+                dispatcher.trip_breaker(reconciler.breaker)
+        reconciler.gather_timelines(nodes, now)
         # A plan that looks free to run, and is not, would take back the call for a person.
-        outdated = {name for name in by_name if (name in free) == bool(rounds.held_for(name))}
-        self._agenda.dirty |= outdated
+        outdated = {name for name in by_name if (name in free) == bool(reconciler.held_for(name))}
+        self._queue.dirty |= outdated
         self._announce([node for name, node in by_name.items() if name not in outdated], plans)
 
     def _announce(self, nodes: list[NodeDiagnosis], plans: Plans) -> None:
-        for name, change in self._rounds.inventories.take_changes():
+        for name, change in self._reconciler.inventories.take_changes():
             self._listeners.tell(name, Listener.changed, name, change)
         for node in nodes:
-            name = node.case.node.name
+            name = node.name
             self._listeners.tell(name, Listener.decided, node, plans[name])
 
     def _decide_cluster(self) -> None:
         with self._confinement.trying("check it"):
             findings = fleet_findings(self._fleet)
-            self._rounds.record_cluster(self._view, findings, self._client.now())
+            self._reconciler.record_cluster(self._view, findings, self._client.now())
             self._listeners.tell(None, Listener.decided_cluster, [f.cut() for f in findings])
 
     def _finish(self) -> None:
@@ -359,14 +363,14 @@ class Loop:
             self._record_outcomes()  # first, as we may be killed while a write hangs
             self._dispatcher.close()
             self._record_outcomes()
-        self._rounds.inventories.record_first_sights(every=True)
-        self._rounds.timelines.write_all(self._view, self._client.now())
+        self._reconciler.inventories.record_first_sights(every=True)
+        self._reconciler.timelines.write_all(self._view, self._client.now())
 
     def _record_outcomes(self) -> None:
         for news in self._inbox.take():
             if isinstance(news, Written):
                 self._conclude(news)
-        self._rounds.catch_up()
+        self._reconciler.catch_up()
 
 
 def _certain_part(node: NodeDiagnosis, plan: list[Step], lacking: set[Kind]) -> list[Step] | None:

@@ -10,11 +10,11 @@ from remediator.cluster import patches
 from remediator.cluster.writer import EvictPod, Holds, PatchNode, Result, Write, Writer, not_sent
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
-from remediator.model.cordon import Mark, read_mark
-from remediator.model.handoff import Signal
+from remediator.model.cordon import CordonRecord, read_cordon_record
+from remediator.model.handoff import HandOffRecord
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import View
-from remediator.remedy.marks import mark_for, signal_for
+from remediator.remedy.marks import cordon_record_for, hand_off_record_for
 
 _WRITERS = 8
 # How long to watch for the effect of a write that may not have had one.
@@ -75,7 +75,7 @@ class Dispatcher:
 
     def start(self, attempt: Attempt, diagnosis: NodeDiagnosis) -> None:
         step = attempt.step
-        entry = _UnderWay(step, diagnosis.case.node.metadata.resource_version)
+        entry = _UnderWay(step, diagnosis.context.metadata.resource_version)
         self._under_way[step.node] = entry
         try:
             write = write_for(step, diagnosis)
@@ -136,19 +136,21 @@ class Dispatcher:
 
 
 def write_for(step: Step, diagnosis: NodeDiagnosis) -> Write:
-    case, node = diagnosis.case, diagnosis.case.node
+    context, node = diagnosis.context, diagnosis.context.object
     match step.action:
         case Action.CORDON:
-            patch = patches.set_cordon(node, mark_for(case, step))
+            patch = patches.set_cordon(node, cordon_record_for(context, step))
         case Action.UNCORDON:
             patch = patches.lift_cordon(node)
         case Action.HAND_OFF:
             message = next(f.summary for f in diagnosis.findings if f.id == step.finding_id)
-            patch = patches.give_signal(node, signal_for(case, step), message, case.now)
+            patch = patches.set_hand_off(
+                node, hand_off_record_for(context, step), message, context.now
+            )
         case Action.TAKE_BACK:
-            patch = patches.take_signal_back(node, case.hand_off or Signal())
+            patch = patches.remove_hand_off(node, context.hand_off or HandOffRecord())
         case Action.NOTE_DRAIN:
-            patch = patches.note_drain(node, read_mark(node) or Mark())
+            patch = patches.note_drain(node, read_cordon_record(node) or CordonRecord())
         case Action.RESTART_PLUGIN | Action.EVICT_POD:
             if not (step.pod and step.pod_uid):
                 raise ValueError("it names no pod")

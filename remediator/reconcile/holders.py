@@ -12,7 +12,7 @@ from msgspec import Struct
 from exporter.report.device_ids import find_gpu
 from exporter.report.schema import Allocation, Gpu, Report
 from remediator.context.dra import published_uuids
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.model.objects import Node, Pod
 from remediator.model.view import Kind, View
 
@@ -65,18 +65,20 @@ class Holders:
     def forget(self, node: str) -> None:
         self._by_node.pop(node, None)
 
-    def of(self, case: NodeCase, devices: tuple[str, ...]) -> Iterator[tuple[Holder, list[str]]]:
+    def of(
+        self, context: NodeContext, devices: tuple[str, ...]
+    ) -> Iterator[tuple[Holder, list[str]]]:
         """Those of these cards or their partitions, each with the ids that it had of them."""
-        _, holders = self._by_node.get(case.node.name, ("", {}))
-        if not (holders and devices and case.report and case.reported_at):
+        _, holders = self._by_node.get(context.name, ("", {}))
+        if not (holders and devices and context.report and context.reported_at):
             return
-        report = case.report
+        report = context.report
         cards = [gpu for gpu in report.gpus if gpu.uuid in devices or gpu.pci_address in devices]
-        by_dra = published_uuids(case.view.slices_on(case.node.name), case.reported_at)
+        by_dra = published_uuids(context.view.slices_on(context.name), context.reported_at)
         for holder in holders.values():
             held = (by_dra.get(each, each) for each in holder.ids)
             ids = [each for each in held if each in devices or find_gpu(report, each) in cards]
-            if ids and not _ended_long_before(holder, cards, case.now):
+            if ids and not _ended_long_before(holder, cards, context.now):
                 yield holder, ids
 
 

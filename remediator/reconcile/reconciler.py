@@ -12,12 +12,12 @@ from remediator.cluster.owner_finder import OwnerFound, Wanted
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import Diagnosis, NodeDiagnosis
 from remediator.context.fleet import Fleet
-from remediator.context.node import NodeCase, machine_of
-from remediator.context.peer_stats import Census
+from remediator.context.node import NodeContext, machine_of
+from remediator.context.peer_stats import PeerStats
 from remediator.diagnose.runner import diagnose_cluster, diagnose_node
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding, Unchecked
-from remediator.model.incidents import HORIZON, Past
+from remediator.model.incidents import HORIZON, IncidentHistory
 from remediator.model.orders import breaker_reset_at, breaker_tripped
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
@@ -28,7 +28,7 @@ from remediator.reconcile.outage import Outage
 from remediator.reconcile.timelines import Timelines
 from remediator.reconcile.unrecorded import Unrecorded
 from remediator.remedy.budget import Budget
-from remediator.remedy.draft import Guards
+from remediator.remedy.draft import RailContext
 from remediator.remedy.journal import InFlight, Journal
 from remediator.remedy.plan import plan_nodes
 from remediator.store.store import Store
@@ -45,7 +45,7 @@ class Assessment(NamedTuple):
     plan: list[Step]
 
 
-class Rounds:
+class Reconciler:
     def __init__(
         self,
         store: Store,
@@ -71,7 +71,7 @@ class Rounds:
         self._committed: dict[str | None, dict[int, str]] = {}  # incidents, for their timelines
         self._in_flight = in_flight
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
-        self._journal, self._past, self._census = Journal(), Past(), Census()
+        self._journal, self._incidents, self._peer_stats = Journal(), IncidentHistory(), PeerStats()
         self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
         self._unrecorded = Unrecorded("incidents", self.confinement, _HOLD_SECONDS)
         self._unread_reports: dict[str, str] = {}
@@ -91,17 +91,17 @@ class Rounds:
         attempts = store.attempts_since(self._window_start(now))
         past = store.past(since) or store.past(since, dry_run=self.dry_run)
         self.inventories.load()
-        self._journal, self._past = Journal(attempts, self._in_flight), Past(past)
+        self._journal, self._incidents = Journal(attempts, self._in_flight), IncidentHistory(past)
         self.loaded = True
 
     def fleet(self, view: View, now: datetime) -> Fleet:
-        return Fleet(view, self.policy, now, self._past, self._census)
+        return Fleet(view, self.policy, now, self._incidents, self._peer_stats)
 
-    def observe(self, fleet: Fleet, names: Collection[str], now: datetime) -> list[NodeCase]:
-        """Take the nodes' fresh reports into history, and into the census."""
+    def observe(self, fleet: Fleet, names: Collection[str], now: datetime) -> list[NodeContext]:
+        """Take the nodes' fresh reports into history, and into the statistics of their peers."""
         view = fleet.view
         nodes = [view.nodes[name] for name in sorted(names) if name in view.nodes]
-        self._census.count(view, names, now)
+        self._peer_stats.count(view, names, now)
         sightings = {}
         for node in nodes:
             self._unread_reports.pop(node.name, None)
@@ -114,7 +114,7 @@ class Rounds:
                 sighting = sightings.get(node.name)
                 histories[node.name] = self.inventories.of(node, sighting)
                 self.timelines.holders.note(view, node, sighting and sighting.report, now)
-        return [NodeCase(fleet, node, histories.get(node.name), now) for node in nodes]
+        return [NodeContext(fleet, node, histories.get(node.name), now) for node in nodes]
 
     @contextmanager
     def _reading(self, node: str) -> Iterator[None]:
@@ -123,13 +123,13 @@ class Rounds:
         except Exception as error:
             self._unread_reports[node] = self.confinement.note(error, "compare its report", node)
 
-    def diagnose(self, case: NodeCase) -> NodeDiagnosis:
+    def diagnose(self, context: NodeContext) -> NodeDiagnosis:
         """Without the machine's history, the lack of a finding does not show that all is well."""
-        diagnosis, name = diagnose_node(case), case.node.name
+        diagnosis, name = diagnose_node(context), context.name
         if why := self._history_fault(name):
             gaps = [*diagnosis.unchecked, Unchecked(f"history of {name}", why)]
-            return diagnosis._replace(unchecked=gaps, sure=False)
-        return diagnosis if self.loaded else diagnosis._replace(sure=False)
+            return diagnosis._replace(unchecked=gaps, conclusive=False)
+        return diagnosis if self.loaded else diagnosis._replace(conclusive=False)
 
     def _history_fault(self, node: str) -> str | None:
         return self._unread_reports.get(node) or self.inventories.unrecorded.why(node)
@@ -141,7 +141,7 @@ class Rounds:
     def tidy(self, view: View, now: datetime) -> None:
         """Close the records of Nodes that are gone. Only a live list proves that one is."""
         self._journal.forget_before(self._window_start(now))
-        self._past.forget_old(now)
+        self._incidents.forget_old(now)
         if not view.live or Kind.NODE in view.unread:
             return
         histories = self.inventories.histories
@@ -159,8 +159,8 @@ class Rounds:
             self.outage.attempt(self._store.prune, now - timedelta(days=self.policy.retention_days))
 
     def close_node(self, name: str, now: datetime) -> None:
-        self._past.close_node(name, now)
-        self._census.forget(name)
+        self._incidents.close_node(name, now)
+        self._peer_stats.forget(name)
         self._unrecorded.forget(name)
         self.timelines.forget(name)
         self._unread_reports.pop(name, None)
@@ -178,11 +178,11 @@ class Rounds:
         under_way: Iterable[Step] = (),
     ) -> Plans:
         for node in nodes:
-            self._past.update(node.case.node.name, node.findings, now, sure=node.sure)
+            self._incidents.update(node.name, node.findings, now, conclusive=node.conclusive)
         budget = Budget(fleet, under_way, self.urgent)
         if self.breaker or any(node.findings for node in nodes) or breaker_tripped(fleet.view):
             self.breaker = self._breaker_cause(budget, fleet.view, now)
-        return plan_nodes(nodes, Guards(self._journal, budget, self.breaker, self.held_for))
+        return plan_nodes(nodes, RailContext(self._journal, budget, self.breaker, self.held_for))
 
     def _breaker_cause(self, budget: Budget, view: View, now: datetime) -> str | None:
         """A trip that the ConfigMap has not taken stands all the same, until a person resets it."""
@@ -208,7 +208,7 @@ class Rounds:
         def commit(some: Sequence[NodeDiagnosis]) -> None:
             attempts.extend(self.outage.attempt(self._commit, some, plans, steps, now) or ())
 
-        self._unrecorded.record(nodes, lambda node: node.case.node.name, commit)
+        self._unrecorded.record(nodes, lambda node: node.name, commit)
         for attempt in () if self.dry_run else attempts:
             self._journal.put(attempt)
         return attempts
@@ -216,37 +216,40 @@ class Rounds:
     def _commit(
         self, nodes: Sequence[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
     ) -> list[Attempt]:
-        names = [node.case.node.name for node in nodes]
-        findings: dict[str | None, list[Finding]] = {n.case.node.name: n.findings for n in nodes}
-        unsure = {node.case.node.name for node in nodes if not node.sure}
+        names = [node.name for node in nodes]
+        findings: dict[str | None, list[Finding]] = {n.name: n.findings for n in nodes}
+        inconclusive = {node.name for node in nodes if not node.conclusive}
         planned = [step for name in names for step in plans[name]]
         evidence = {finding.id: finding.evidence for node in nodes for finding in node.findings}
         steps = [step for step in steps if step.node in findings]
         intents = [(step, evidence.get(step.finding_id, _NO_EVIDENCE)) for step in steps]
         store, dry_run = self._store, self.dry_run
         with store.batch():
-            incidents = self._sync(findings, now, unsure)
+            incidents = self._sync(findings, now, inconclusive)
             store.note_blocked(planned, names, dry_run=dry_run)
             attempts = store.record_intents(intents, now, dry_run=dry_run)
         self._committed |= incidents
         return attempts
 
     def _sync(
-        self, findings: dict[str | None, list[Finding]], now: datetime, unsure: Collection[str] = ()
+        self,
+        findings: dict[str | None, list[Finding]],
+        now: datetime,
+        inconclusive: Collection[str] = (),
     ) -> dict[str | None, dict[int, str]]:
         """Each node's incidents that are open, or were until now."""
         open_on = partial(self._store.open_incidents, dry_run=self.dry_run)
         before = {node: open_on(node) for node in findings}
-        self._store.sync_incidents(findings, now, dry_run=self.dry_run, keep_open=unsure)
+        self._store.sync_incidents(findings, now, dry_run=self.dry_run, keep_open=inconclusive)
         return {node: before[node] | open_on(node) for node in findings}
 
     def gather_timelines(self, nodes: list[NodeDiagnosis], now: datetime) -> None:
         """After `record`, and after its steps are handed over: none waits for this."""
         for node in nodes:
-            case, name = node.case, node.case.node.name
+            context, name = node.context, node.name
             if (incidents := self._committed.pop(name, None)) is not None:
                 with self.confinement.trying("gather its timelines", name):
-                    self.timelines.gather(case.view, node, node.findings, incidents, now)
+                    self.timelines.gather(context.view, node, node.findings, incidents, now)
                     self.timelines.holders.forget_old(name, now)
 
     def record_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
@@ -269,13 +272,13 @@ class Rounds:
     def rehearse(
         self,
         fleet: Fleet,
-        cases: list[NodeCase],
+        contexts: list[NodeContext],
         find_owners: Callable[[list[Wanted]], list[OwnerFound]] | None = None,
     ) -> Assessment:
         """A whole dry round."""
         now = fleet.now
         self.tidy(fleet.view, now)
-        nodes = [self.diagnose(case) for case in cases]
+        nodes = [self.diagnose(context) for context in contexts]
         plans = self.plan(fleet, nodes, now)
         assessment = self.assessment(fleet, nodes, plans)
         self.inventories.record_first_sights(every=True)

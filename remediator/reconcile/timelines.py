@@ -7,8 +7,9 @@ from functools import partial
 
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
-from remediator.context.node import NodeCase
-from remediator.model.finding import Finding, Severity
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Severity
+from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.timeline import InvolvedPod, gist, reasons_of
 from remediator.model.view import Kind, View
@@ -54,8 +55,8 @@ class Timelines:
 
         With no `diagnosis` they are the cluster's.
         """
-        case, proven = (diagnosis.case, diagnosis.proven) if diagnosis else (None, [])
-        node = case.node.name if case else None
+        context, proven = (diagnosis.context, diagnosis.proven) if diagnosis else (None, [])
+        node = context.name if context else None
         before, by_id = self._noted.pop(node, {}), {finding.id: finding for finding in findings}
         if not incidents:
             self.owners.forget(node)
@@ -68,7 +69,7 @@ class Timelines:
             versions = filter(None, (proofs.get(incidents[incident]), finding))
             names = [name for each in versions for name in each.pods]
             names += diagnosis.all_pods.get(incidents[incident], ()) if diagnosis else ()
-            pods = list(self._pods(view, case, finding, names, now)) if finding else []
+            pods = list(self._pods(view, context, finding, names, now)) if finding else []
             gists = [(each.rating, gist(each)) for each in reasons]
             states = {pod.key: _state(pod) for pod in pods}
             pods = [pod for pod in pods if noted.pods.get(pod.key) != states[pod.key]]
@@ -101,7 +102,12 @@ class Timelines:
         self.owners.forget(node)
 
     def _pods(
-        self, view: View, case: NodeCase | None, finding: Finding, names: list[str], now: datetime
+        self,
+        view: View,
+        context: NodeContext | None,
+        finding: Finding,
+        names: list[str],
+        now: datetime,
     ) -> Iterator[InvolvedPod]:
         def described(pod: Pod, devices: Sequence[str], until: datetime | None) -> InvolvedPod:
             return InvolvedPod(
@@ -115,8 +121,8 @@ class Timelines:
 
         holding = set()
         # What only informs can stay open for months, over pods that it does not harm.
-        if case and finding.severity is not Severity.INFO:
-            for holder, ids in self.holders.of(case, finding.devices):
+        if context and finding.severity is not Severity.INFO:
+            for holder, ids in self.holders.of(context, finding.devices):
                 holding.add(holder.uid)
                 name, until = holder.name, holder.until(now)
                 unseen = InvolvedPod(pod=name, uid=holder.uid, devices=tuple(ids), until=until)

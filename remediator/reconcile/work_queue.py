@@ -5,7 +5,7 @@ import time
 from msgspec.structs import replace
 
 from remediator.cluster.updates import Changed
-from remediator.context.pod_state import is_calm
+from remediator.context.pod_state import is_stable
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Pod, ResourceSlice
 from remediator.model.step import Step
@@ -15,21 +15,21 @@ from remediator.remedy.attention import is_moving
 # Stands for the cluster as a whole where a node's name is wanted.
 CLUSTER = "/"
 RECHECK_SECONDS = 1.0
-_SWEEP_SECONDS = 15.0
+_RESYNC_SECONDS = 15.0
 # In a large cluster a quiet node waits for its heartbeat, which comes sooner than this.
 _LONGEST_REST_SECONDS = 75.0
 _REST_SECONDS_PER_NODE = 0.1
 _ROUTINE_LOOKS_PER_ROUND = 10
 
 
-class Agenda:
+class WorkQueue:
     def __init__(self, view: View) -> None:
         self.plans: dict[str, list[Step]] = {}
         self.dirty: set[str] = set()
         self.routine: set[str] = set()  # due, but never in the way of news
         self._view = view
         self._quiet_since: dict[str, float] = {}
-        self._recheck_at = self._sweep_at = 0.0
+        self._recheck_at = self._resync_at = 0.0
         self._all_due = True
 
     def can_wait(self, change: Changed) -> bool:
@@ -63,16 +63,16 @@ class Agenda:
         elif quiet:
             self._quiet_since[node] = time.monotonic()
 
-    def sweep_soon(self) -> None:
+    def resync_soon(self) -> None:
         """Any node may have changed unseen."""
-        self._sweep_at, self._all_due = 0.0, True
+        self._resync_at, self._all_due = 0.0, True
 
-    def begin_sweep(self) -> bool:
+    def begin_resync(self) -> bool:
         """True if it is time to look at the nodes that had no news."""
         now, nodes = time.monotonic(), self._view.nodes
-        if now < self._sweep_at:
+        if now < self._resync_at:
             return False
-        self._sweep_at = now + _SWEEP_SECONDS
+        self._resync_at = now + _RESYNC_SECONDS
         self.dirty.add(CLUSTER)
         self.routine.update(self.plans)
         if self._all_due:
@@ -108,7 +108,7 @@ def _is_heartbeat(old: GpuNode, new: GpuNode) -> bool:
 
 def _only_runs(old: Pod | None, new: object) -> bool:
     """Only the pod's status changed, and it runs. The node's next look is soon enough for that."""
-    if old is None or not isinstance(new, Pod) or not is_calm(new):
+    if old is None or not isinstance(new, Pod) or not is_stable(new):
         return False
     metadata = replace(old.metadata, resource_version=new.metadata.resource_version)
     return metadata == new.metadata and old.spec == new.spec

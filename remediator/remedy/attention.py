@@ -2,8 +2,9 @@
 
 from enum import StrEnum
 
-from remediator.model.finding import Code, Finding, Severity
-from remediator.model.rail import PASSING, Rail
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
+from remediator.model.rail import TEMPORARY, RailName
 from remediator.model.remedies import CARD_FAULTS
 from remediator.model.step import Action, Step
 
@@ -28,7 +29,7 @@ def attention(finding: Finding, plan: list[Step], *, dry_run: bool) -> Attention
         return Attention.NEEDS_PERSON
     # A broken card needs its person whether or not its pods have ended.
     ending = finding.code not in CARD_FAULTS and any(
-        step.blocked_by == Rail.TERMINATING for step in steps
+        step.blocked_by == RailName.TERMINATING for step in steps
     )
     return Attention.REPAIRING if ending or any(map(is_moving, steps)) else Attention.NEEDS_PERSON
 
@@ -36,7 +37,7 @@ def attention(finding: Finding, plan: list[Step], *, dry_run: bool) -> Attention
 def is_moving(step: Step) -> bool:
     """Whether it will run soon with nobody's help. A pod's grace period can be hours."""
     rail = step.blocked_by
-    return rail is None or (rail in PASSING and rail != Rail.TERMINATING)
+    return rail is None or (rail in TEMPORARY and rail != RailName.TERMINATING)
 
 
 def _keeps_failing(step: Step) -> bool:

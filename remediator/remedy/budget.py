@@ -9,13 +9,13 @@ from itertools import islice
 from remediator.context.fleet import Fleet
 from remediator.context.health import all_gpus_work
 from remediator.context.node import is_gpu_node
+from remediator.model.catalog import Code
 from remediator.model.cordon import our_cordon
-from remediator.model.finding import Code
-from remediator.model.handoff import our_signal
+from remediator.model.handoff import our_hand_off
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Node
 from remediator.model.orders import breaker_reset_at, breaker_tripped
-from remediator.model.rail import Block, Rail
+from remediator.model.rail import Block, RailName
 from remediator.model.scheduling import untolerated_taints
 from remediator.model.step import Action, Step
 from remediator.model.text import count, duration, some_of
@@ -49,9 +49,9 @@ class Budget:
         if wanted <= limit:
             return None
         if not can_wait and len(taken - self._reserved[Action.UNCORDON]) < limit:
-            return Block(Rail.MAKING_ROOM, "another node's cordon is being lifted")
+            return Block(RailName.MAKING_ROOM, "another node's cordon is being lifted")
         return Block(
-            Rail.CORDON_BUDGET,
+            RailName.CORDON_BUDGET,
             f"at most {count(limit, 'node')} may be cordoned at once"
             " (limits.cordonedNodes, limits.cordonedShare)"
             + (", and this fault can wait" if can_wait else ""),
@@ -74,7 +74,7 @@ class Budget:
         if len(self._handed_off | self._reserved[Action.HAND_OFF]) < limit:
             return None
         reason = f"at most {count(limit, 'node')} may be handed off at once (limits.handedOffNodes)"
-        return Block(Rail.HAND_OFF_BUDGET, reason)
+        return Block(RailName.HAND_OFF_BUDGET, reason)
 
     def is_last(self, node: Node) -> bool:
         """A node with a taint that this one lacks, as the control plane has, is no substitute."""
@@ -93,7 +93,7 @@ class Budget:
     @cached_property
     def _handed_off(self) -> set[str]:
         configured, live = self._fleet.policy.hand_off, self._fleet.view.live
-        return {node.name for node in self._nodes if our_signal(node, configured, live=live)}
+        return {node.name for node in self._nodes if our_hand_off(node, configured, live=live)}
 
     def _share(self, share: float, *, at_most: int) -> int:
         """Of the GPU nodes, rounded up. They are counted only as far as the answer needs."""
@@ -107,7 +107,9 @@ class Budget:
         if tripped := breaker_tripped(view):
             return tripped
         start = now - timedelta(seconds=breaker.window_seconds)
-        failing = self._fleet.past.nodes_failing_since(max(start, breaker_reset_at(view) or start))
+        failing = self._fleet.incidents.nodes_failing_since(
+            max(start, breaker_reset_at(view) or start)
+        )
         if self._is_borne(len(failing)):
             return None
         # Planned work looks like failure while it lasts, on every node that it reaches.
@@ -123,7 +125,9 @@ class Budget:
 
     def _can_wait(self, node: str) -> bool:
         gpu_node = self._fleet.view.gpu_nodes.get(node)
-        codes = {each.code for each in self._fleet.past.on_node(node) if each.closed_at is None}
+        codes = {
+            each.code for each in self._fleet.incidents.on_node(node) if each.closed_at is None
+        }
         return codes == {Code.GPU_FAULT} and gpu_node is not None and all_gpus_work(gpu_node.status)
 
     def _is_borne(self, failing: int) -> bool:

@@ -1,7 +1,7 @@
 """Foresee the API server's answer to an eviction, so that a dry run shows it too."""
 
 from remediator.model.objects import DisruptionBudget, Pod
-from remediator.model.rail import Block, Rail
+from remediator.model.rail import Block, RailName
 from remediator.model.scheduling import selects
 from remediator.model.view import View
 
@@ -17,7 +17,7 @@ def disruption_block(view: View, pod: Pod) -> Block | None:
     names = " and ".join(budget.metadata.key for budget in budgets)
     if len(budgets) > 1:
         reason = f"no pod can be evicted while two PodDisruptionBudgets cover it ({names})"
-        return Block(Rail.DISRUPTION_BUDGET, reason)
+        return Block(RailName.DISRUPTION_BUDGET, reason)
     ready = any(c.type == "Ready" and c.status == "True" for c in pod.status.conditions)
     if not budgets or _allows(budgets[0], ready):
         return None
@@ -27,7 +27,7 @@ def disruption_block(view: View, pod: Pod) -> Block | None:
             ", although the pod is already dead."
             " `unhealthyPodEvictionPolicy: AlwaysAllow` in its spec frees such pods"
         )
-    return Block(Rail.DISRUPTION_BUDGET, reason)
+    return Block(RailName.DISRUPTION_BUDGET, reason)
 
 
 def _allows(budget: DisruptionBudget, ready: bool) -> bool:

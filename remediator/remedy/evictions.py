@@ -1,11 +1,11 @@
 """When a pod may be evicted."""
 
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.model import orders
 from remediator.model.gangs import gang_of, group_of
 from remediator.model.objects import Pod, Workload
 from remediator.model.owners import Owner, owner_chain, workload_name
-from remediator.model.rail import Block, Rail
+from remediator.model.rail import Block, RailName
 from remediator.model.resources import gpu_requests
 from remediator.model.scheduling import has_labels
 from remediator.model.step import Action
@@ -13,7 +13,7 @@ from remediator.model.text import count, excerpt, moment
 from remediator.model.view import Kind
 from remediator.remedy.attempts import retry_block
 from remediator.remedy.disruption import disruption_block
-from remediator.remedy.draft import Guards
+from remediator.remedy.draft import RailContext
 from remediator.remedy.jobs import retries_left
 from remediator.remedy.permission import ask
 
@@ -27,34 +27,36 @@ _DO_NOT_DISRUPT = {
 }
 
 
-def eviction_block(case: NodeCase, finding_id: str, pod: Pod, guards: Guards) -> Block | None:
-    chain, journal = owner_chain(case.view, pod), guards.journal
-    if block := _protected(pod) or _no_recreator(case, pod, chain):
+def eviction_block(
+    node: NodeContext, finding_id: str, pod: Pod, guards: RailContext
+) -> Block | None:
+    chain, journal = owner_chain(node.view, pod), guards.journal
+    if block := _protected(pod) or _no_recreator(node, pod, chain):
         return block
-    approved = orders.approved(case.node, finding_id)
-    if not approved and (block := _needs_a_person(case, pod, chain, guards)):
+    approved = orders.approved(node.object, finding_id)
+    if not approved and (block := _needs_a_person(node, pod, chain, guards)):
         return ask(finding_id, block)
-    workload = workload_name(case.view, pod)
+    workload = workload_name(node.view, pod)
     rounds = journal.generations_evicted(workload, pod)
-    if rounds >= case.policy.limits.workload_attempts:
+    if rounds >= node.policy.limits.workload_attempts:
         reason = f"{workload} was moved {count(rounds, 'time')} lately (limits.workloadAttempts)"
-        return Block(Rail.WORKLOAD_ATTEMPTS, reason)
+        return Block(RailName.WORKLOAD_ATTEMPTS, reason)
     return (
-        disruption_block(case.view, pod)
-        or (None if approved else _job_is_behind(case, pod, chain, guards))
-        or retry_block(case, journal, Action.EVICT_POD, pod)
+        disruption_block(node.view, pod)
+        or (None if approved else _job_is_behind(node, pod, chain, guards))
+        or retry_block(node, journal, Action.EVICT_POD, pod)
     )
 
 
-def termination_block(case: NodeCase, pod: Pod) -> Block | None:
+def termination_block(node: NodeContext, pod: Pod) -> Block | None:
     """The deletion time is the end of the grace period. We never force a pod out."""
     deadline = pod.metadata.deletion_timestamp
     if deadline is None:
         return None
-    if case.seconds_since(deadline) < case.policy.timing.verify_seconds:
-        return Block(Rail.TERMINATING, f"it is ending, and has until {moment(deadline)}")
+    if node.seconds_since(deadline) < node.policy.timing.verify_seconds:
+        return Block(RailName.TERMINATING, f"it is ending, and has until {moment(deadline)}")
     return Block(
-        Rail.STUCK_TERMINATING,
+        RailName.STUCK_TERMINATING,
         f"{pod.key} should have ended by {moment(deadline)}. Look for a finalizer, or for a"
         " process that hangs in the GPU's driver, which takes a reboot. A forced delete would"
         " leave that process running",
@@ -63,28 +65,28 @@ def termination_block(case: NodeCase, pod: Pod) -> Block | None:
 
 def _protected(pod: Pod) -> Block | None:
     if orders.opts_out(pod):
-        return Block(Rail.PROTECTED_POD, f'the pod has the annotation {orders.EVICT}: "false"')
+        return Block(RailName.PROTECTED_POD, f'the pod has the annotation {orders.EVICT}: "false"')
     if pod.metadata.labels.get("app.kubernetes.io/name") == _OUR_NAME:
-        return Block(Rail.PROTECTED_POD, f"the pod is part of {_OUR_NAME}")
+        return Block(RailName.PROTECTED_POD, f"the pod is part of {_OUR_NAME}")
     if "kubernetes.io/config.mirror" in pod.metadata.annotations:
-        return Block(Rail.PROTECTED_POD, "an eviction does not stop a static pod")
+        return Block(RailName.PROTECTED_POD, "an eviction does not stop a static pod")
     return None
 
 
-def _no_recreator(case: NodeCase, pod: Pod, chain: list[Owner]) -> Block | None:
+def _no_recreator(node: NodeContext, pod: Pod, chain: list[Owner]) -> Block | None:
     if not chain:
-        selector = case.policy.bare_pods.match_labels
+        selector = node.policy.bare_pods.match_labels
         if orders.opts_in(pod) or (selector and has_labels(pod.metadata.labels, selector)):
             return None
         reason = f'no controller would recreate it; it opts in with {orders.EVICT}: "true"'
-        return Block(Rail.BARE_POD, reason)
+        return Block(RailName.BARE_POD, reason)
     for owner in chain:
         if owner.workload and _is_ending(owner.workload):
-            return Block(Rail.BARE_POD, f"{owner} is ending, and would not recreate the pod")
+            return Block(RailName.BARE_POD, f"{owner} is ending, and would not recreate the pod")
         # A snapshot writes nothing, so it takes the word of a reference to a kind that it lacks.
-        if owner.ref and owner.workload is None and owner.ref.kind not in case.view.unread:
-            why = case.view.failed_lookups.get(owner.ref, "it does not exist")
-            return Block(Rail.OWNER_UNKNOWN, f"cannot tell if {owner} would recreate it: {why}")
+        if owner.ref and owner.workload is None and owner.ref.kind not in node.view.unread:
+            why = node.view.failed_lookups.get(owner.ref, "it does not exist")
+            return Block(RailName.OWNER_UNKNOWN, f"cannot tell if {owner} would recreate it: {why}")
     return None
 
 
@@ -96,28 +98,32 @@ def _is_ending(workload: Workload) -> bool:
     )
 
 
-def _needs_a_person(case: NodeCase, pod: Pod, chain: list[Owner], guards: Guards) -> Block | None:
+def _needs_a_person(
+    node: NodeContext, pod: Pod, chain: list[Owner], guards: RailContext
+) -> Block | None:
     top = chain[-1] if chain else None
     if group := group_of(pod):
         # The chain of a LeaderWorkerSet's worker ends at its leader pod.
         named = top is None or group.kind != "pod group"
-        return _gang(case, pod, str(group) if named else f"{top} ({group})")
+        return _gang(node, pod, str(group) if named else f"{top} ({group})")
     if top and not _is_plain_workload(top, pod):
-        return _gang(case, pod, str(top))
+        return _gang(node, pod, str(top))
     if top and top.workload and top.kind_name == Kind.JOB:
         left = retries_left(top.workload, pod, guards.evicting[str(top)])
         if left == 0:
-            return Block(Rail.JOB_LAST_RETRY, f"{top} has no retry left: the eviction fails it")
+            return Block(RailName.JOB_LAST_RETRY, f"{top} has no retry left: the eviction fails it")
         if left == 1:
-            return Block(Rail.JOB_LAST_RETRY, f"the eviction spends the last retry of {top}")
+            return Block(RailName.JOB_LAST_RETRY, f"the eviction spends the last retry of {top}")
     for key, allowing in _DO_NOT_DISRUPT.items():
         if (value := pod.metadata.annotations.get(key, allowing)) != allowing:
             reason = f"the pod has the annotation {key}: {excerpt(value, 40)}"
-            return Block(Rail.NEEDS_APPROVAL, reason)
+            return Block(RailName.NEEDS_APPROVAL, reason)
     return None
 
 
-def _job_is_behind(case: NodeCase, pod: Pod, chain: list[Owner], guards: Guards) -> Block | None:
+def _job_is_behind(
+    node: NodeContext, pod: Pod, chain: list[Owner], guards: RailContext
+) -> Block | None:
     """Our copy of the Job may not count the pods that we have just evicted."""
     top = chain[-1] if chain else None
     if top is None or top.workload is None or top.kind_name != Kind.JOB:
@@ -125,21 +131,23 @@ def _job_is_behind(case: NodeCase, pod: Pod, chain: list[Owner], guards: Guards)
     lately = {
         attempt.step.pod_uid
         for attempt in guards.journal.evictions_from(str(top))
-        if case.seconds_since(attempt.at) < case.policy.timing.verify_seconds
+        if node.seconds_since(attempt.at) < node.policy.timing.verify_seconds
     } - {pod.metadata.uid}
     left = retries_left(top.workload, pod, len(lately) + guards.evicting[str(top)])
     if left is None or left > 1:
         return None
-    return Block(Rail.VERIFYING, f"waiting for {top} to count the pods that were just evicted")
+    return Block(RailName.VERIFYING, f"waiting for {top} to count the pods that were just evicted")
 
 
-def _gang(case: NodeCase, pod: Pod, name: str) -> Block:
+def _gang(node: NodeContext, pod: Pod, name: str) -> Block:
     gang = gang_of(pod)
-    members = case.fleet.gangs.get(gang, [pod]) if gang else [pod]
+    members = node.fleet.gangs.get(gang, [pod]) if gang else [pod]
     gpus = sum(gpu_requests(member.spec).total() for member in members)
     size = count(len(members), "pod")
     size = f"{count(gpus, 'GPU')} in {size}" if gpus else size  # a DRA claim is not a request
-    return Block(Rail.NEEDS_APPROVAL, f"{name}, with {size}, may fail whole if it loses one pod")
+    return Block(
+        RailName.NEEDS_APPROVAL, f"{name}, with {size}, may fail whole if it loses one pod"
+    )
 
 
 def _is_plain_workload(top: Owner, pod: Pod) -> bool:

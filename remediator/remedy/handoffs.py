@@ -1,11 +1,11 @@
 """When a node may be handed to a tool that reboots or replaces it, and when it is taken back."""
 
-from remediator.context.health import can_tell, gpu_holdings
-from remediator.context.node import NodeCase
+from remediator.context.health import is_conclusive, pod_gpus
+from remediator.context.node import NodeContext
 from remediator.model.finding import Finding
-from remediator.model.handoff import Signal
+from remediator.model.handoff import HandOffRecord
 from remediator.model.incidents import is_fault
-from remediator.model.rail import Block, Rail
+from remediator.model.rail import Block, RailName
 from remediator.model.resources import gpu_requests
 from remediator.model.step import Action, Outcome
 from remediator.model.text import some_of
@@ -14,39 +14,42 @@ from remediator.remedy.budget import Budget
 from remediator.remedy.journal import Journal, taking_effect
 
 
-def hand_off_block(case: NodeCase, journal: Journal, budget: Budget) -> Block | None:
+def hand_off_block(node: NodeContext, journal: Journal, budget: Budget) -> Block | None:
     # A hand-off with no answer that is not on the Node, and was not taken back, never arrived.
-    handed = any(each.outcome is Outcome.DONE for each in journal.on_node(case, Action.HAND_OFF))
-    if handed or taking_effect(journal.on_node(case, Action.TAKE_BACK)):
-        return Block(Rail.NODE_ATTEMPTS, "the node was handed off lately, which did not cure it")
-    if case.report is None or not case.report.is_ok("podresources"):
-        return Block(Rail.GPU_PODS_REMAIN, "cannot tell which pods use the node's GPUs")
-    claiming = {allocation.pod for allocation in case.report.allocations if allocation.claim}
-    users = {held.pod.key for held in gpu_holdings(case)}
-    offered = case.node.status.capacity.keys()
+    handed = any(each.outcome is Outcome.DONE for each in journal.on_node(node, Action.HAND_OFF))
+    if handed or taking_effect(journal.on_node(node, Action.TAKE_BACK)):
+        return Block(
+            RailName.NODE_ATTEMPTS, "the node was handed off lately, which did not cure it"
+        )
+    if node.report is None or not node.report.is_ok("podresources"):
+        return Block(RailName.GPU_PODS_REMAIN, "cannot tell which pods use the node's GPUs")
+    claiming = {allocation.pod for allocation in node.report.allocations if allocation.claim}
+    users = {held.pod.key for held in pod_gpus(node)}
+    offered = node.status.capacity.keys()
     users |= {
         pod.key
-        for pod in case.pods
+        for pod in node.pods
         if not pod.finished and (pod.key in claiming or offered & gpu_requests(pod.spec).keys())
     }
     if users:
-        return Block(Rail.GPU_PODS_REMAIN, f"GPU pods are still there: {some_of(sorted(users))}")
-    if _signal_is_taken(case):
-        return Block(Rail.OVERRIDDEN, "someone else has set the hand-off's label or condition")
-    overrun = budget_block(case, journal, Action.HAND_OFF, budget.reserve, budget.hand_off_overrun)
-    return overrun or retry_block(case, journal, Action.HAND_OFF)
+        return Block(
+            RailName.GPU_PODS_REMAIN, f"GPU pods are still there: {some_of(sorted(users))}"
+        )
+    if _signal_is_taken(node):
+        return Block(RailName.OVERRIDDEN, "someone else has set the hand-off's label or condition")
+    overrun = budget_block(node, journal, Action.HAND_OFF, budget.reserve, budget.hand_off_overrun)
+    return overrun or retry_block(node, journal, Action.HAND_OFF)
 
 
-def _signal_is_taken(case: NodeCase) -> bool:
-    wanted, node = case.policy.hand_off, case.node
+def _signal_is_taken(node: NodeContext) -> bool:
+    wanted = node.policy.hand_off
     return bool(wanted.labels.keys() & node.metadata.labels.keys()) or any(
         condition.type == wanted.condition for condition in node.status.conditions
     )
 
 
-def should_take_back(case: NodeCase, signal: Signal, findings: list[Finding]) -> bool:
+def should_take_back(node: NodeContext, record: HandOffRecord, findings: list[Finding]) -> bool:
     """A signal that outlives the reboot that it asked for asks for another."""
-    node = case.node
-    if signal.boot_id != node.status.node_info.boot_id or not node.spec.unschedulable:
+    if record.boot_id != node.status.node_info.boot_id or not node.spec.unschedulable:
         return True
-    return case.report is not None and can_tell(case) and not any(map(is_fault, findings))
+    return node.report is not None and is_conclusive(node) and not any(map(is_fault, findings))

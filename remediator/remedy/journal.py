@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from exporter.report.schema import Timestamp
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.model.objects import Pod
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import View
@@ -74,12 +74,12 @@ class Journal:
         for attempt in kept:
             self.put(attempt)
 
-    def on_node(self, case: NodeCase, action: Action) -> list[Attempt]:
-        return list(self._by_node.get((case.node.metadata.uid, action), {}).values())
+    def on_node(self, node: NodeContext, action: Action) -> list[Attempt]:
+        return list(self._by_node.get((node.metadata.uid, action), {}).values())
 
-    def on_target(self, case: NodeCase, action: Action, pod: Pod | None) -> list[Attempt]:
+    def on_target(self, node: NodeContext, action: Action, pod: Pod | None) -> list[Attempt]:
         """The tries of one write: to this pod, or with none to the Node."""
-        return list(self._by_target.get(((pod or case.node).metadata.uid, action), {}).values())
+        return list(self._by_target.get(((pod or node.object).metadata.uid, action), {}).values())
 
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())

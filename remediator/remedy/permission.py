@@ -3,18 +3,18 @@
 import shlex
 from typing import NamedTuple
 
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.model import orders
 from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.policy import Mode
-from remediator.model.rail import Block, Rail
+from remediator.model.rail import Block, RailName
 from remediator.model.remedies import ASKED_BY_DEFAULT
 from remediator.model.scheduling import has_labels
 from remediator.model.windows import Window
 
 
-class Motive(NamedTuple):
+class FindingRef(NamedTuple):
     """The finding that a step is for. A cordon's mark can name one that is over."""
 
     code: str
@@ -22,18 +22,20 @@ class Motive(NamedTuple):
     cause: Finding | None = None
 
 
-class Terms(NamedTuple):
+class EffectivePolicy(NamedTuple):
     mode: Mode
     windows: tuple[Window, ...]
     drain: bool
 
 
-def motive_of(finding: Finding, findings: list[Finding]) -> Motive:
+def finding_ref(finding: Finding, findings: list[Finding]) -> FindingRef:
     cause = next((other for other in findings if other.id == finding.caused_by), None)
-    return Motive(finding.code, finding.id, cause)
+    return FindingRef(finding.code, finding.id, cause)
 
 
-def terms_for(case: NodeCase, motive: Motive, pod: Pod | None = None) -> Terms:
+def effective_policy(
+    node: NodeContext, motive: FindingRef, pod: Pod | None = None
+) -> EffectivePolicy:
     """Each setting is that of the first matching rule that has it.
 
     A rule for a cause covers its symptoms. One that names namespaces is about evictions only.
@@ -41,32 +43,32 @@ def terms_for(case: NodeCase, motive: Motive, pod: Pod | None = None) -> Terms:
     codes = {motive.code, motive.cause.code} if motive.cause else {motive.code}
     rules = [
         rule
-        for rule in case.policy.rules
+        for rule in node.policy.rules
         if (not rule.findings or codes.intersection(rule.findings))
-        and has_labels(case.node.metadata.labels, rule.node_selector)
+        and has_labels(node.metadata.labels, rule.node_selector)
         and (not rule.namespaces or (pod and pod.metadata.namespace in rule.namespaces))
     ]
     usual: Mode = "ask" if motive.code in ASKED_BY_DEFAULT else "auto"
-    return Terms(
+    return EffectivePolicy(
         mode=next((rule.mode for rule in rules if rule.mode), usual),
         windows=next((rule.windows for rule in rules if rule.windows is not None), ()),
         drain=next((rule.drain for rule in rules if rule.drain is not None), False),
     )
 
 
-def policy_block(case: NodeCase, motive: Motive, pod: Pod | None) -> Block | None:
-    mode, windows, _ = terms_for(case, motive, pod)
+def policy_block(node: NodeContext, motive: FindingRef, pod: Pod | None) -> Block | None:
+    mode, windows, _ = effective_policy(node, motive, pod)
     policy = f"the policy for {motive.code} here is {mode}"
     if mode in ("off", "notify"):
-        return Block(Rail.POLICY, policy)
-    cause_approved = motive.cause is not None and orders.approved(case.node, motive.cause.id)
-    if cause_approved or orders.approved(case.node, motive.id):
+        return Block(RailName.POLICY, policy)
+    cause_approved = motive.cause is not None and orders.approved(node.object, motive.cause.id)
+    if cause_approved or orders.approved(node.object, motive.id):
         return None
     if mode == "ask":
-        return ask(motive.id, Block(Rail.NEEDS_APPROVAL, policy))
-    if windows and not any(case.now in window for window in windows):
+        return ask(motive.id, Block(RailName.NEEDS_APPROVAL, policy))
+    if windows and not any(node.now in window for window in windows):
         times = " or ".join(map(str, windows))
-        return ask(motive.id, Block(Rail.OUTSIDE_WINDOW, f"it waits for {times}"))
+        return ask(motive.id, Block(RailName.OUTSIDE_WINDOW, f"it waits for {times}"))
     return None
 
 

@@ -7,67 +7,70 @@ from exporter.report.device_ids import find_gpu
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.health import has_fault
 from remediator.context.release import can_wait, may_give_way, release_block
-from remediator.model.cordon import Mark, our_cordon
-from remediator.model.finding import Code, Finding
+from remediator.model.catalog import Code
+from remediator.model.cordon import CordonRecord, our_cordon
+from remediator.model.finding import Finding
 from remediator.model.orders import release_ordered
-from remediator.model.rail import PASSING, Block, Rail
+from remediator.model.rail import TEMPORARY, Block, RailName
 from remediator.model.remedies import HANDED_OFF, cordon_reasons, restart_reasons
 from remediator.model.step import Action, Step
 from remediator.model.view import Kind
 from remediator.remedy.attempts import clearing_allowance, retry_block
 from remediator.remedy.cordons import cordon_block
-from remediator.remedy.draft import Draft, Guards
+from remediator.remedy.draft import PlanBuilder, RailContext
 from remediator.remedy.drains import drain_block, is_drained
 from remediator.remedy.evictions import eviction_block, termination_block
 from remediator.remedy.handoffs import hand_off_block, should_take_back
-from remediator.remedy.permission import Motive, motive_of, policy_block, terms_for
+from remediator.remedy.permission import FindingRef, effective_policy, finding_ref, policy_block
 from remediator.remedy.rails import stand_back, unproven_report
 from remediator.remedy.restarts import awaited_restart, plugin_to_restart, restart_block
-from remediator.remedy.victims import Victim, live_victims, rejected_victims
+from remediator.remedy.victims import EvictionCandidate, live_victims, rejected_victims
 
 # The other steps go on without a cordon that these rails refuse.
 _CORDON_WAIVED = (
-    Rail.LAST_NODE,
-    Rail.OVERRIDDEN,
-    Rail.POLICY,
-    Rail.NEEDS_APPROVAL,
-    Rail.OUTSIDE_WINDOW,
+    RailName.LAST_NODE,
+    RailName.OVERRIDDEN,
+    RailName.POLICY,
+    RailName.NEEDS_APPROVAL,
+    RailName.OUTSIDE_WINDOW,
 )
 
 
-def plan_nodes(nodes: list[NodeDiagnosis], guards: Guards) -> dict[str, list[Step]]:
+def plan_nodes(nodes: list[NodeDiagnosis], guards: RailContext) -> dict[str, list[Step]]:
     """Urgent faults get the budget first, and those that can wait then make room for them."""
     urgent = guards.budget.urgent
-    was_urgent = {name for node in nodes if (name := node.case.node.name) in urgent}
+    was_urgent = {name for node in nodes if (name := node.name) in urgent}
     urgent -= was_urgent
-    plans: dict[str, list[Step]] = {node.case.node.name: [] for node in nodes}
-    for node in sorted(nodes, key=lambda each: can_wait(each.case, each.proven)):
-        name = node.case.node.name
+    plans: dict[str, list[Step]] = {node.name: [] for node in nodes}
+    for node in sorted(nodes, key=lambda each: can_wait(each.context, each.proven)):
+        name = node.name
         plans[name] = plan_node(node, guards)
         if _claims_room(node, plans[name], had_a_claim=name in was_urgent):
             urgent.add(name)
     for node in nodes:
-        name = node.case.node.name
+        name = node.name
         if name in urgent and waits_for_room(plans[name]):  # so that it shows the room being made
             plans[name] = plan_node(node, guards)
     return plans
 
 
 def waits_for_room(plan: list[Step]) -> bool:
-    return any(step.blocked_by in (Rail.CORDON_BUDGET, Rail.MAKING_ROOM) for step in plan[:2])
+    return any(
+        step.blocked_by in (RailName.CORDON_BUDGET, RailName.MAKING_ROOM) for step in plan[:2]
+    )
 
 
 def _claims_room(node: NodeDiagnosis, plan: list[Step], *, had_a_claim: bool) -> bool:
     """Only if the budget is its one obstacle, and then until it is cordoned, or another flaps."""
     cordon = next((step for step in plan[:2] if step.action is Action.CORDON), None)
-    if cordon is None or can_wait(node.case, node.proven):
+    if cordon is None or can_wait(node.context, node.proven):
         return False
     if waits_for_room(plan):
-        return stand_back(node.case) is None
-    return had_a_claim and cordon.blocked_by in (None, Rail.RETRY_WAIT, Rail.WRITE_FAILING)
+        return stand_back(node.context) is None
+    return had_a_claim and cordon.blocked_by in (None, RailName.RETRY_WAIT, RailName.WRITE_FAILING)
 
 
-def plan_node(diagnosis: NodeDiagnosis, guards: Guards) -> list[Step]:
+def plan_node(diagnosis: NodeDiagnosis, guards: RailContext) -> list[Step]:
     """Never raises: the node then gets no step, and its diagnosis says why."""
     try:
         return _steps(diagnosis, guards)
@@ -76,17 +79,17 @@ def plan_node(diagnosis: NodeDiagnosis, guards: Guards) -> list[Step]:
         return []
 
 
-def _steps(diagnosis: NodeDiagnosis, guards: Guards) -> list[Step]:
-    case = diagnosis.case
-    if not (diagnosis.proven or case.node.spec.unschedulable or case.hand_off):
+def _steps(diagnosis: NodeDiagnosis, guards: RailContext) -> list[Step]:
+    node = diagnosis.context
+    if not (diagnosis.proven or node.spec.unschedulable or node.hand_off):
         return []
     plan = _Plan(diagnosis, guards)
     plan.take_back()
     plan.note_drain()
     # With no exporter at all, what the API itself proves can still be acted on.
-    has_exporter = case.node.name in case.view.gpu_nodes
-    if case.report or not (has_exporter or (Kind.GPU_NODE, case.node.name) in case.view.malformed):
-        plan.draft.hold(unproven_report(case) or stand_back(case))
+    has_exporter = node.name in node.view.gpu_nodes
+    if node.report or not (has_exporter or (Kind.GPU_NODE, node.name) in node.view.malformed):
+        plan.draft.hold(unproven_report(node) or stand_back(node))
         plan.cordon()
         plan.restart_plugin()
         plan.give_way()
@@ -105,152 +108,160 @@ def next_step(steps: list[Step]) -> Step | None:
 class _Plan:
     """Follows the state that the node would be in after each step."""
 
-    def __init__(self, diagnosis: NodeDiagnosis, guards: Guards) -> None:
-        case = self._case = diagnosis.case
-        self.draft = Draft(case, guards)
+    def __init__(self, diagnosis: NodeDiagnosis, guards: RailContext) -> None:
+        node = self._node = diagnosis.context
+        self.draft = PlanBuilder(node, guards)
         self._guards, self._journal = guards, guards.journal
         self._findings = diagnosis.proven
         for finding in self._findings:
             if finding.code is Code.CHECK_FAILED:
-                self.draft.hold(Block(Rail.CHECK_FAILED, finding.evidence[0]))
+                self.draft.hold(Block(RailName.CHECK_FAILED, finding.evidence[0]))
         self._cordon_reasons = cordon_reasons(self._findings)
-        self._restart_reasons = restart_reasons(self._findings) if case.report else []
-        self._fenced = case.node.spec.unschedulable
-        self._mark = our_cordon(case.node)
+        self._restart_reasons = restart_reasons(self._findings) if node.report else []
+        self._fenced = node.spec.unschedulable
+        self._mark = our_cordon(node.object)
         self._plugin_will_be_fresh = False
 
     def take_back(self) -> None:
-        signal = self._case.hand_off
-        if signal and should_take_back(self._case, signal, self._findings):
-            block = retry_block(self._case, self._journal, Action.TAKE_BACK)
-            self.draft.undo(Action.TAKE_BACK, Motive(signal.finding, signal.finding_id), block)
+        record = self._node.hand_off
+        if record and should_take_back(self._node, record, self._findings):
+            block = retry_block(self._node, self._journal, Action.TAKE_BACK)
+            self.draft.undo(Action.TAKE_BACK, FindingRef(record.finding, record.finding_id), block)
 
     def note_drain(self) -> None:
         """The evicted pods are soon gone, so the Node must remember it."""
-        case, mark = self._case, self._mark
-        if mark and not mark.drained and is_drained(case, mark, self._journal):
-            block = retry_block(case, self._journal, Action.NOTE_DRAIN)
-            self.draft.undo(Action.NOTE_DRAIN, Motive(mark.finding, mark.finding_id or ""), block)
+        node, record = self._node, self._mark
+        if record and not record.drained and is_drained(node, record, self._journal):
+            block = retry_block(node, self._journal, Action.NOTE_DRAIN)
+            self.draft.undo(
+                Action.NOTE_DRAIN, FindingRef(record.finding, record.finding_id or ""), block
+            )
 
     def cordon(self) -> None:
         reasons = [] if self._fenced else self._permitted_first(self._cordon_reasons)
         if not reasons:
             return
         motive = self._motive(reasons[0])
-        block = cordon_block(self._case, reasons, self._journal, self._guards.budget)
+        block = cordon_block(self._node, reasons, self._journal, self._guards.budget)
         block = self.draft.add(Action.CORDON, motive, block)
         if block is None or block.rail not in _CORDON_WAIVED:
             self.draft.hold(block)
             self._fenced = True
-            self._mark = Mark(finding=motive.code, finding_id=motive.id, since=self._case.now)
+            self._mark = CordonRecord(
+                finding=motive.code, finding_id=motive.id, since=self._node.now
+            )
 
     def restart_plugin(self) -> None:
-        case = self._case
-        if waiting := awaited_restart(case, self._restart_reasons, self._journal):
+        node = self._node
+        if waiting := awaited_restart(node, self._restart_reasons, self._journal):
             self.draft.hold(waiting)
             self._plugin_will_be_fresh = True
         elif reasons := self._permitted_first(self._restart_reasons):
-            finding, plugin = reasons[0], plugin_to_restart(case, reasons[0])
-            block = restart_block(case, finding, self._journal)
+            finding, plugin = reasons[0], plugin_to_restart(node, reasons[0])
+            block = restart_block(node, finding, self._journal)
             block = self.draft.add(Action.RESTART_PLUGIN, self._motive(finding), block, plugin)
-            if block is None or block.rail in PASSING or block == self.draft.held_by:
+            if block is None or block.rail in TEMPORARY or block == self.draft.held_by:
                 self.draft.hold(block)
                 self._plugin_will_be_fresh = True
 
     def give_way(self) -> None:
-        case, mark = self._case, our_cordon(self._case.node)
-        if mark is None or self.draft.held_by or not self._guards.budget.lacks_room():
+        node, record = self._node, our_cordon(self._node.object)
+        if record is None or self.draft.held_by or not self._guards.budget.lacks_room():
             return
-        held = drain_block(case, mark, self._journal)
-        if held or retry_block(case, self._journal, Action.UNCORDON):
+        held = drain_block(node, record, self._journal)
+        if held or retry_block(node, self._journal, Action.UNCORDON):
             return
-        if may_give_way(case, mark, self._findings):
+        if may_give_way(node, record, self._findings):
             self.draft.undo(Action.UNCORDON, self._motive(self._cordon_reasons[0]), None)
             self._mark, self._fenced = None, False
 
     def uncordon(self) -> None:
-        case, mark, fresh = self._case, self._mark, self._plugin_will_be_fresh
-        if mark is None:
+        node, record, fresh = self._node, self._mark, self._plugin_will_be_fresh
+        if record is None:
             return
         for reason in self._cordon_reasons:
             if reason.code is not Code.PLUGIN_STALE_INVENTORY or not fresh:
                 return
-        block = release_block(case, mark, self._findings, plugin_will_be_fresh=fresh)
-        if block and block.rail is Rail.VERIFYING:
+        block = release_block(node, record, self._findings, plugin_will_be_fresh=fresh)
+        if block and block.rail is RailName.VERIFYING:
             self.draft.hold(block)  # an evicted pod could not come back yet
-        if not (block or release_ordered(case.node)):
-            block = drain_block(case, mark, self._journal)
-        block = block or retry_block(case, self._journal, Action.UNCORDON)
+        if not (block or release_ordered(node.object)):
+            block = drain_block(node, record, self._journal)
+        block = block or retry_block(node, self._journal, Action.UNCORDON)
         # What holds the release back must show in an incident that is still open.
         waiting = [f for f in self._findings if f.code is Code.NODE_AWAITING_RELEASE]
         if waiting and (block or self.draft.held_by):
             self.draft.undo(Action.UNCORDON, self._motive(waiting[0]), block)
         else:
-            self.draft.undo(Action.UNCORDON, Motive(mark.finding, mark.finding_id or ""), block)
+            self.draft.undo(
+                Action.UNCORDON, FindingRef(record.finding, record.finding_id or ""), block
+            )
 
     def evict(self) -> None:
-        case = self._case
-        for victim in filter(self._is_wanted, live_victims(case, self._findings)):
+        node = self._node
+        for victim in filter(self._is_wanted, live_victims(node, self._findings)):
             pod, motive, _ = victim
-            if ending := termination_block(case, pod):
+            if ending := termination_block(node, pod):
                 self.draft.wait_for(Action.EVICT_POD, motive, ending, pod)
             else:
-                block = eviction_block(case, motive.id, pod, self._guards)
+                block = eviction_block(node, motive.id, pod, self._guards)
                 self.draft.add(Action.EVICT_POD, motive, block or self._unfenced(victim), pod)
 
-    def _unfenced(self, victim: Victim) -> Block | None:
+    def _unfenced(self, victim: EvictionCandidate) -> Block | None:
         """An eviction is no use if the replacement can land on the same bad GPU."""
-        case, report = self._case, self._case.report
+        node, report = self._node, self._node.report
         if self._fenced or report is None:
             return None
-        offered = filter(None, (find_gpu(report, device.id) for device in case.devices.offered))
-        dead = case.devices.dead_offers and not self._plugin_will_be_fresh
+        offered = filter(None, (find_gpu(report, device.id) for device in node.devices.offered))
+        dead = node.devices.dead_offers and not self._plugin_will_be_fresh
         if dead or victim.drained or any(map(has_fault, offered)):
-            return Block(Rail.NOT_FENCED, "with no cordon, its replacement could fare no better")
+            return Block(
+                RailName.NOT_FENCED, "with no cordon, its replacement could fare no better"
+            )
         return None
 
     def clear_rejected(self) -> None:
-        case = self._case
+        node = self._node
         storm = any(f.code is Code.POD_REJECTED_AT_ADMISSION for f in self._cordon_reasons)
-        allowance = clearing_allowance(case, self._journal)
-        for pod, motive, _ in filter(self._is_wanted, rejected_victims(case, self._findings)):
+        allowance = clearing_allowance(node, self._journal)
+        for pod, motive, _ in filter(self._is_wanted, rejected_victims(node, self._findings)):
             if storm and not self._fenced:
-                block = Block(Rail.NOT_FENCED, "with no cordon, more would be rejected")
+                block = Block(RailName.NOT_FENCED, "with no cordon, more would be rejected")
                 self.draft.add(Action.EVICT_POD, motive, block, pod)
                 return
             if allowance <= 0:
-                block = Block(Rail.CLEAR_RATE, "more follow at limits.rejectedPodsPerMinute")
+                block = Block(RailName.CLEAR_RATE, "more follow at limits.rejectedPodsPerMinute")
                 self.draft.add(Action.EVICT_POD, motive, block, pod)
                 return  # there may be thousands
-            retry = retry_block(case, self._journal, Action.EVICT_POD, pod)
+            retry = retry_block(node, self._journal, Action.EVICT_POD, pod)
             self.draft.add(Action.EVICT_POD, motive, retry, pod)
             allowance -= 1
 
     def hand_off(self) -> None:
-        case, wanted = self._case, self._case.policy.hand_off
-        if not (wanted.condition or wanted.labels) or self._mark is None or case.hand_off:
+        node, wanted = self._node, self._node.policy.hand_off
+        if not (wanted.condition or wanted.labels) or self._mark is None or node.hand_off:
             return
         faults = [finding for finding in self._cordon_reasons if finding.code in HANDED_OFF]
         for finding in self._permitted_first(faults)[:1]:
-            block = hand_off_block(case, self._journal, self._guards.budget)
+            block = hand_off_block(node, self._journal, self._guards.budget)
             self.draft.add(Action.HAND_OFF, self._motive(finding), block)
 
     def show_wait(self) -> None:
         """While a restart is verified with no step behind it, another restart may be next."""
         held = self.draft.held_by
-        shown = any(step.blocked_by == Rail.VERIFYING for step in self.draft.steps)
-        if held and held.rail is Rail.VERIFYING and not shown:
+        shown = any(step.blocked_by == RailName.VERIFYING for step in self.draft.steps)
+        if held and held.rail is RailName.VERIFYING and not shown:
             for finding in self._permitted_first(self._restart_reasons)[:1]:
                 self.draft.add(Action.RESTART_PLUGIN, self._motive(finding), None)
 
-    def _motive(self, finding: Finding) -> Motive:
-        return motive_of(finding, self._findings)
+    def _motive(self, finding: Finding) -> FindingRef:
+        return finding_ref(finding, self._findings)
 
-    def _is_wanted(self, victim: Victim) -> bool:
-        return terms_for(self._case, victim.motive, victim.pod).mode != "off"
+    def _is_wanted(self, victim: EvictionCandidate) -> bool:
+        return effective_policy(self._node, victim.motive, victim.pod).mode != "off"
 
     def _permitted_first(self, findings: list[Finding]) -> list[Finding]:
         """Without those whose mode is off, and with those that policy holds back last."""
-        case, motive = self._case, self._motive
-        wanted = [each for each in findings if terms_for(case, motive(each)).mode != "off"]
-        return sorted(wanted, key=lambda each: policy_block(case, motive(each), None) is not None)
+        node, motive = self._node, self._motive
+        wanted = [each for each in findings if effective_policy(node, motive(each)).mode != "off"]
+        return sorted(wanted, key=lambda each: policy_block(node, motive(each), None) is not None)

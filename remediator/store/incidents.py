@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, or_, select, update
 
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.history import PastIncident
 from remediator.model.step import Step
 from remediator.store import timelines

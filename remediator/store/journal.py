@@ -6,7 +6,8 @@ from datetime import datetime
 from msgspec.structs import asdict
 from sqlalchemy import Connection, RowMapping, bindparam, delete, insert, select, update
 
-from remediator.model.finding import Confidence, Severity
+from remediator.model.catalog import Severity
+from remediator.model.finding import Confidence
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.store.tables import actions, incidents
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.health import fault_reasons
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.listener import Health, Listener
-from remediator.model.finding import Code, Finding, Severity
-from remediator.model.rail import PASSING
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
+from remediator.model.rail import TEMPORARY
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import View
 from remediator.telemetry.event_sender import Event, Subject
@@ -40,23 +41,23 @@ class EventReporter(Listener):
         self._of_cluster: list[Finding] | None = None
 
     def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        case = diagnosis.case
-        self._look_at(case.node.name)
+        context = diagnosis.context
+        self._look_at(context.name)
         for finding in diagnosis.findings:
-            self._found(finding, case.view, [_node_of(case)])
-            need = _need(case, finding)
+            self._found(finding, context.view, [_node_of(context)])
+            need = _need(context, finding)
             if need and self._said.is_news(finding, need):
                 reason, limit = _NEEDS[need]
                 message = f"{finding.code}: {finding.summary} {finding.fix} ({limit}.)"
-                self._put([_node_of(case)], reason, message, finding.id, warning=True)
+                self._put([_node_of(context)], reason, message, finding.id, warning=True)
         for step in plan:
             rail = step.blocked_by
-            if rail and rail not in PASSING:
+            if rail and rail not in TEMPORARY:
                 self._setback(step, "GPURepairBlocked", f"is held by {rail}", step.blocked_reason)
         for finding in self._said.ended(diagnosis, plan):
             if finding.severity is not Severity.INFO:
                 message = f"{finding.code} is over."
-                self._put([_node_of(case)], "GPUFindingResolved", message, finding.id)
+                self._put([_node_of(context)], "GPUFindingResolved", message, finding.id)
 
     def decided_cluster(self, findings: list[Finding]) -> None:
         self._said.ended_in_cluster(findings)
@@ -124,21 +125,21 @@ def reason_for(code: Code) -> str:
     return "".join(word.upper() if word in _ACRONYMS else word.title() for word in code.split("-"))
 
 
-def _need(case: NodeCase, finding: Finding) -> str | None:
+def _need(context: NodeContext, finding: Finding) -> str | None:
     """What only a person or another tool can do for this finding."""
     if not finding.confirmed:
         return None
     if finding.code in (Code.GPU_MISSING, Code.DRIVER_VERSION_MISMATCH):
         return "reboot"
-    if finding.code is not Code.GPU_FAULT or case.report is None:
+    if finding.code is not Code.GPU_FAULT or context.report is None:
         return None
-    gpus = (gpu for gpu in case.report.gpus if (gpu.uuid or gpu.pci_address) in finding.devices)
+    gpus = (gpu for gpu in context.report.gpus if (gpu.uuid or gpu.pci_address) in finding.devices)
     needs = {reason.needs for gpu in gpus for reason in fault_reasons(gpu)}
     return next((need for need in _NEEDS if need in needs), "reset")
 
 
-def _node_of(case: NodeCase) -> Subject:
-    return Subject("Node", "", case.node.name, case.node.metadata.uid)
+def _node_of(context: NodeContext) -> Subject:
+    return Subject("Node", "", context.name, context.metadata.uid)
 
 
 def _subjects(step: Step) -> list[Subject]:

@@ -19,10 +19,11 @@ from remediator.cluster.lease import Lease
 from remediator.cluster.listing import LISTED_TYPES
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.listener import Health, Listener
-from remediator.model.finding import Code, Finding
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.history import Change, ChangeKind
 from remediator.model.orders import everything_paused
-from remediator.model.rail import Rail
+from remediator.model.rail import RailName
 from remediator.model.remedies import ALWAYS_REMEDIED
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.model.view import Lookup
@@ -92,7 +93,7 @@ class Metrics(Listener, Collector):
             if rail and self._said.is_news(step, (step.action, step.pod_uid, rail)):
                 self._blocks.labels(rail).inc()
         self._said.ended(diagnosis, plan)
-        if diagnosis.case.node.name in self._worked_on:
+        if diagnosis.name in self._worked_on:
             self._time_repairs(diagnosis)
 
     def decided_cluster(self, findings: list[Finding]) -> None:
@@ -159,8 +160,8 @@ class Metrics(Listener, Collector):
 
     def _time_repairs(self, diagnosis: NodeDiagnosis) -> None:
         """By the incident's own times, which outlast a restart."""
-        node = diagnosis.case.node.name
-        latest = {each.finding_id: each for each in diagnosis.case.fleet.past.on_node(node)}
+        node = diagnosis.name
+        latest = {each.finding_id: each for each in diagnosis.context.fleet.incidents.on_node(node)}
         for finding_id in self._worked_on.pop(node) & latest.keys():
             incident = latest[finding_id]
             if incident.closed_at is None:
@@ -176,7 +177,7 @@ class Metrics(Listener, Collector):
         """Or increase() would miss the first of each."""
         for kind in ChangeKind:
             self._changes.labels(kind)
-        for rail in Rail:
+        for rail in RailName:
             self._blocks.labels(rail)
         for action, outcome in product(Action, Outcome):
             if outcome is not Outcome.PLANNED:

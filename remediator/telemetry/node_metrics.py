@@ -9,8 +9,9 @@ from prometheus_client.registry import Collector
 
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
+from remediator.model.catalog import Code
 from remediator.model.cordon import our_cordon
-from remediator.model.finding import Code, Finding
+from remediator.model.finding import Finding
 from remediator.model.objects import Node
 from remediator.model.resources import amount, likely_vendor
 from remediator.model.step import Step
@@ -41,7 +42,7 @@ class NodeMetrics(Collector):
         self._confinement = Confinement()
 
     def note(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        node, findings = diagnosis.case.node, diagnosis.findings
+        node, findings = diagnosis.context.object, diagnosis.findings
         self._nodes[node.name] = node
         if not (findings or plan):
             self._troubles.pop(node.name, None)

@@ -31,8 +31,8 @@ class Said:
 
     def ended(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> list[Finding]:
         """Forgets and returns the findings that are over. Out of sight is not over."""
-        node = diagnosis.case.node.name
-        if node not in self._by_node or not diagnosis.sure:
+        node = diagnosis.name
+        if node not in self._by_node or not diagnosis.conclusive:
             return []
         lasting = {finding.id for finding in diagnosis.findings}
         return self._keep(node, lasting.union(step.finding_id for step in plan))

@@ -6,9 +6,10 @@ from exporter.report.device_ids import NVIDIA, find_gpu
 from exporter.report.schema import Gpu
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.expected_gpus import expected_gpus
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code, Severity
 from remediator.model.cordon import our_cordon
-from remediator.model.finding import Code, Finding, Severity
+from remediator.model.finding import Finding
 
 CORDONED = "cordoned"  # a sound GPU on a node that we cordoned
 _OF_ONE_CARD = (Code.GPU_FAULT, Code.PLUGIN_WITHHOLDS_HEALTHY_GPU)
@@ -22,24 +23,26 @@ _OF_THE_WHOLE_NODE = (
 
 
 def unusable_gpus(diagnosis: NodeDiagnosis) -> Counter[str]:
-    case, findings = diagnosis.case, diagnosis.findings
+    context, findings = diagnosis.context, diagnosis.findings
     causes: Counter[str] = Counter()
-    if case.report is None:
-        counted = case.fleet.census.by_node.get(case.node.name)
-        for vendor in case.stack.gpus:
-            if cause := _shared_cause(case, findings, vendor):
+    if context.report is None:
+        counted = context.fleet.peer_stats.by_node.get(context.name)
+        for vendor in context.stack.gpus:
+            if cause := _shared_cause(context, findings, vendor):
                 causes[cause] += counted.gpus if counted else 1
         return causes
-    for gpu in case.report.gpus:
-        if not gpu.set_aside and case.stack.is_wanted(gpu.vendor):
-            cause = _own_cause(case, findings, gpu) or _shared_cause(case, findings, gpu.vendor)
+    for gpu in context.report.gpus:
+        if not gpu.set_aside and context.stack.is_wanted(gpu.vendor):
+            cause = _own_cause(context, findings, gpu) or _shared_cause(
+                context, findings, gpu.vendor
+            )
             causes.update([cause] if cause else [])
     if any(finding.code is Code.GPU_MISSING for finding in findings):
-        causes[Code.GPU_MISSING] += max(0, expected_gpus(case) - len(case.report.gpus))
+        causes[Code.GPU_MISSING] += max(0, expected_gpus(context) - len(context.report.gpus))
     return +causes
 
 
-def _own_cause(case: NodeCase, findings: list[Finding], gpu: Gpu) -> str | None:
+def _own_cause(context: NodeContext, findings: list[Finding], gpu: Gpu) -> str | None:
     if gpu.lost:
         return Code.GPU_MISSING
     for finding in findings:
@@ -48,16 +51,16 @@ def _own_cause(case: NodeCase, findings: list[Finding], gpu: Gpu) -> str | None:
         certain = finding.confirmed or finding.code is Code.PLUGIN_WITHHOLDS_HEALTHY_GPU
         if named and certain and finding.code in _OF_ONE_CARD:
             return finding.code
-    if case.report and case.devices.dead_offers and gpu.vendor == NVIDIA:
-        report = case.report
-        offered = any(find_gpu(report, device.id) is gpu for device in case.devices.offered)
+    if context.report and context.devices.dead_offers and gpu.vendor == NVIDIA:
+        report = context.report
+        offered = any(find_gpu(report, device.id) is gpu for device in context.devices.offered)
         if not offered and any(f.code is Code.PLUGIN_STALE_INVENTORY for f in findings):
             return Code.PLUGIN_STALE_INVENTORY
     return None
 
 
-def _shared_cause(case: NodeCase, findings: list[Finding], vendor: str) -> str | None:
-    unserved = vendor in case.stack.unserved
+def _shared_cause(context: NodeContext, findings: list[Finding], vendor: str) -> str | None:
+    unserved = vendor in context.stack.unserved
     for finding in sorted(findings, key=lambda finding: finding.caused_by is not None):
         if finding.severity is not Severity.CRITICAL:
             continue
@@ -65,4 +68,4 @@ def _shared_cause(case: NodeCase, findings: list[Finding], vendor: str) -> str |
             return finding.code
         if unserved and finding.vendor == vendor:
             return finding.code
-    return CORDONED if our_cordon(case.node) else None
+    return CORDONED if our_cordon(context.object) else None

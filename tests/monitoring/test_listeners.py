@@ -11,10 +11,10 @@ from prometheus_client import generate_latest
 from remediator.cluster.snapshot import load_snapshot
 from remediator.listener import Health
 from remediator.model.policy import Policy
-from remediator.model.rail import Rail
+from remediator.model.rail import RailName
 from remediator.model.view import Kind, View
 from remediator.notify import Delivery
-from remediator.reconcile.reconciler import Rounds
+from remediator.reconcile.reconciler import Reconciler
 from remediator.store.store import Store
 from remediator.telemetry.decision_log import DecisionLog
 from remediator.telemetry.event_sender import EventSender
@@ -45,13 +45,13 @@ class Audience:
         everything = [*objects, b.daemon_set(), *b.healthy("gpu-2")]
         view, now, _ = load_snapshot(b.Snapshot(everything).write(next(self._folders)))
         with Store.open(None) as store:
-            rounds = Rounds(store, Policy(), now, dry_run=True)
+            rounds = Reconciler(store, Policy(), now, dry_run=True)
             fleet = rounds.fleet(view, now)
             diagnosis, plan = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
         before = len(self.events)
         for listener in self._listeners:
             for node in diagnosis.nodes:
-                listener.decided(node, [step for step in plan if step.node == node.case.node.name])
+                listener.decided(node, [step for step in plan if step.node == node.name])
             listener.decided_cluster([each for each in diagnosis.findings if each.node is None])
             listener.turned(Health(view, None, None, 0))
         return [event.reason for event in self.events[before:]]
@@ -77,7 +77,7 @@ def test_a_healthy_cluster_has_nothing_to_tell(audience, caplog):
     assert audience.see(*b.healthy()) == caplog.messages == []
     assert audience.metric("findings") is audience.metric("unusable_gpus") is None
     assert audience.metric("node_allocatable_devices") == 4
-    assert all(audience.metric("rail_blocks_total", rail=rail) == 0 for rail in Rail)
+    assert all(audience.metric("rail_blocks_total", rail=rail) == 0 for rail in RailName)
 
 
 @pytest.mark.parametrize(

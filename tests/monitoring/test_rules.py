@@ -5,7 +5,8 @@ import re
 import pytest
 import yaml
 
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.remedy.attention import Attention, attention
 from tests.lab.monitoring import ALERTS, RULE_FILES, run
 from tests.monitoring.rules import alerts

@@ -4,7 +4,8 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from itertools import count
 
-from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.notify.pipeline import Pipeline
 from remediator.notify.settings import slack_settings
@@ -95,9 +96,9 @@ class SteppedNotifier:
     def tell(self, *news):
         self.pipeline.turn(news, self._clock())
 
-    def sighting(self, *findings, plan=(), node=NODE, sure=True, uid=None):
+    def sighting(self, *findings, plan=(), node=NODE, conclusive=True, uid=None):
         uid = uid or f"uid of {node}"
-        return Sighting(node, uid, list(findings), list(plan), sure, self._clock.moment)
+        return Sighting(node, uid, list(findings), list(plan), conclusive, self._clock.moment)
 
     def see(self, *findings, **options):
         self.tell(self.sighting(*findings, **options))

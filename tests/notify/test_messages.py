@@ -3,8 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from remediator.model.finding import Code, Confidence, Severity
-from remediator.model.rail import Rail
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence
+from remediator.model.rail import RailName
 from remediator.model.step import Action, Outcome
 from remediator.notify.pipeline import NodeGone
 from tests.notify.conftest import by_webhook, either_way
@@ -64,7 +65,9 @@ def test_a_webhook_tells_a_slow_repair_and_then_its_end(notifier, slack):
 def test_a_repair_that_gets_stuck_interrupts_once_and_says_what_is_needed(notifier, slack):
     notifier.see(DRIFT, STALE, PINNED, plan=REPAIR)
     notifier.wait(70)
-    held = step(Action.EVICT_POD, PINNED, "ml/train-0", Rail.NEEDS_APPROVAL, "remediator approve 1")
+    held = step(
+        Action.EVICT_POD, PINNED, "ml/train-0", RailName.NEEDS_APPROVAL, "remediator approve 1"
+    )
     for _ in range(3):
         notifier.see(DRIFT, PINNED, plan=[held])
         notifier.wait(400)
@@ -79,7 +82,7 @@ def test_neither_a_pod_that_is_ending_nor_a_gap_between_steps_interrupts_anyone(
     notifier.did(REPAIR[3])
     notifier.see(PINNED)
     notifier.wait(10)
-    notifier.see(PINNED, plan=[step(Action.EVICT_POD, PINNED, "ml/train-0", Rail.TERMINATING)])
+    notifier.see(PINNED, plan=[step(Action.EVICT_POD, PINNED, "ml/train-0", RailName.TERMINATING)])
     notifier.wait(600)
     assert titles(slack) == ["Being repaired: pod-pinned-to-vanished-gpu on gpu-1"]
 
@@ -125,7 +128,7 @@ def test_a_cordon_belongs_to_its_fault_until_it_is_lifted(notifier, slack):
     notifier.see(FAULT)
     notifier.wait(7200)
     waiting = finding(Code.NODE_AWAITING_RELEASE, severity=Severity.WARNING)
-    notifier.see(waiting, plan=[step(Action.UNCORDON, FAULT, held=Rail.NEEDS_RELEASE)])
+    notifier.see(waiting, plan=[step(Action.UNCORDON, FAULT, held=RailName.NEEDS_RELEASE)])
     notifier.wait(30)
     assert waiting.fix in slack.channel[-1].shown
     notifier.see(plan=[uncordon])
@@ -184,7 +187,7 @@ def test_a_fault_that_returns_much_later_is_a_new_message(notifier, slack):
 def test_a_node_that_cannot_be_judged_is_not_called_well(notifier, slack):
     notifier.see(FAULT)
     notifier.wait(20)
-    notifier.see(sure=False)
+    notifier.see(conclusive=False)
     notifier.wait(2000)
     assert titles(slack) == ["Cannot tell: gpu-fault on gpu-1"]
     notifier.see(FAULT)
@@ -247,7 +250,7 @@ def test_text_from_the_cluster_stays_text(start, slack, monkeypatch):
     monkeypatch.setenv("GPU_WARDEN_RUNBOOK_URL", "https://wiki.example/runbook?a=1&b=2")
     text = "<!channel> @here <https://x.example|click> ```*b*``` &lt; <@U1>"
     noisy = finding(summary=text, evidence=(text, "\0\x1b[2J\ud800\n"), fix=text)
-    evict = step(Action.EVICT_POD, noisy, "ml/a", Rail.BARE_POD, text)
+    evict = step(Action.EVICT_POD, noisy, "ml/a", RailName.BARE_POD, text)
     notifier = start()
     notifier.see(noisy, plan=[evict])
     notifier.did(evict, Outcome.DENIED, text)
@@ -265,7 +268,7 @@ def test_huge_incidents_and_digests_stay_within_the_limits(notifier, slack, lett
     huge = {"summary": text, "evidence": (text,) * 20, "fix": text}
     cause = finding(node=node, **huge)
     symptoms = [finding(PINNED.code, node, str(n), cause, **huge) for n in range(8)]
-    plan = [step(Action.EVICT_POD, each, "ml/a", Rail.BARE_POD, text) for each in symptoms]
+    plan = [step(Action.EVICT_POD, each, "ml/a", RailName.BARE_POD, text) for each in symptoms]
     notifier.see(cause, *symptoms, plan=plan, node=node)
     for each in plan:
         notifier.did(each, Outcome.FAILED, text)

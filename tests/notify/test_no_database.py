@@ -1,6 +1,6 @@
 """The notifier's thread, when the database is down from the start or a message cannot be made."""
 
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.notify import notifying, tracking, worker
 from remediator.notify.settings import slack_settings
 from remediator.store.outbox import Outbox

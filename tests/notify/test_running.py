@@ -3,7 +3,7 @@
 import threading
 
 from remediator.listener import Health
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.model.view import View
 from remediator.notify import notifying
 from remediator.notify.settings import slack_settings

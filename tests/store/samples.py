@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from sqlalchemy import Engine, event
 
 from exporter.report.schema import Gpu, Partition, Reason, Report, Source
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Machine, Stamp
 from remediator.model.step import Action, Step
 from remediator.store.database import Database

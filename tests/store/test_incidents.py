@@ -1,6 +1,7 @@
 import pytest
 
-from remediator.model.finding import Code, Confidence, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence
 from remediator.model.step import Action, Attempt, Outcome
 from tests.store.samples import at, connection_to, finding, statements, step
 

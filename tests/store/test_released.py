@@ -14,7 +14,7 @@ import msgspec
 import psycopg
 import pytest
 
-from remediator.model.finding import Code, Severity
+from remediator.model.catalog import Code, Severity
 from remediator.model.history import Stamp
 from remediator.model.timeline import reasons_of
 from remediator.store.outbox import Outbox

@@ -19,15 +19,15 @@ from remediator.cluster.listing import LISTED_TYPES, decode_item
 from remediator.cluster.updates import Changed
 from remediator.cluster.watch import TurnedAway
 from remediator.cluster.writer import Result
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.model.step import Outcome
 from remediator.model.view import Kind, View
 from remediator.reconcile import dispatch, outage, reconciler
-from remediator.reconcile.controller import Loop
-from remediator.reconcile.reconciler import Rounds
+from remediator.reconcile.controller import Controller
+from remediator.reconcile.reconciler import Reconciler
 from remediator.remedy.attention import attention
 from remediator.store import incidents, journal, sightings, tables
 from remediator.store.database import StoreError
@@ -53,10 +53,10 @@ class Rig(Listener):
         self.store, self.clock, self.written, self.heard = store, make.NOW, [], []
         self.after_write = {}
         self._versions = count(2)
-        self.rounds = Rounds(
+        self.reconciler = Reconciler(
             store, Policy(trust_unproven_reports=True), make.NOW, dry_run=False, lasting=True
         )
-        self.loop = Loop(self, "gpu-warden", self.rounds, self, [self])
+        self.loop = Controller(self, "gpu-warden", self.reconciler, self, [self])
 
     def now(self):
         return self.clock
@@ -131,11 +131,11 @@ def test_a_breaker_that_could_not_be_stored_holds_until_it_is_reset(rig):
     rig.clock += timedelta(hours=1)
 
     rig.turn(failing)
-    assert rig.rounds.breaker
+    assert rig.reconciler.breaker
     assert rig.written == []
 
     rig.turn([control(breakerReset=rig.clock.isoformat())])
-    assert rig.rounds.breaker is None
+    assert rig.reconciler.breaker is None
 
 
 def test_nodes_under_planned_work_do_not_trip_the_breaker(rig):
@@ -145,7 +145,7 @@ def test_nodes_under_planned_work_do_not_trip_the_breaker(rig):
     rig.turn([*cluster(idle=True, spare=False), *(each for node in nodes for each in node)])
 
     assert ("a", "gpu-fault", "needs-person") in rig.heard
-    assert rig.rounds.breaker is None
+    assert rig.reconciler.breaker is None
 
 
 def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
@@ -158,7 +158,7 @@ def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
     rig.put(cluster(FAILED, idle=True))
 
     for _ in range(3):
-        rig.rounds.outage._retry_at = 0
+        rig.reconciler.outage._retry_at = 0
         rig.turn()
         rig.turn()
 
@@ -204,7 +204,7 @@ def test_which_changes_of_a_pod_have_its_quiet_node_looked_at(rig, change, due):
     rig.put([train(**change)])
     rig.loop._receive(wait=False)
 
-    assert rig.loop._agenda.take_due() == due
+    assert rig.loop._queue.take_due() == due
 
 
 def test_a_pod_change_that_asks_for_no_look_still_reaches_the_view(rig):
@@ -328,7 +328,7 @@ def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blin
     assert (set(rig.heard), rig.written) == ({("gpu-1", "gpu-missing", "needs-person")}, [])
 
     monkeypatch.undo()
-    rig.rounds.outage._retry_at = 0
+    rig.reconciler.outage._retry_at = 0
     rig.turn()
 
     assert [change.kind for change in rig.store.changes(node="gpu-1")][-1] == "removed"
@@ -336,7 +336,7 @@ def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blin
 
 
 def test_without_the_history_all_is_not_called_well(blind_rig):
-    diagnosis, _ = blind_rig.rounds.assessment(blind_rig.loop._fleet, [], {})
+    diagnosis, _ = blind_rig.reconciler.assessment(blind_rig.loop._fleet, [], {})
 
     assert ("the machines' history", "down") in [(g.what, g.reason) for g in diagnosis.unchecked]
 
@@ -347,13 +347,13 @@ def test_old_faults_trip_no_breaker_while_their_age_cannot_be_read(blind_rig):
     )
 
     assert len(blind_rig.heard) == 3
-    assert blind_rig.rounds.breaker is None
+    assert blind_rig.reconciler.breaker is None
 
 
 def raising_on_gpu_1(real):
     def call(*arguments, **options):
         if any(
-            "gpu-1" in repr(each) for each in arguments if not isinstance(each, NodeCase | View)
+            "gpu-1" in repr(each) for each in arguments if not isinstance(each, NodeContext | View)
         ):
             raise OverflowError("out of range")
         return real(*arguments, **options)
@@ -384,7 +384,7 @@ def test_what_raises_for_one_node_holds_that_node_alone(rig, monkeypatch, caplog
 
     assert rig.written == [("cordon", "gpu-3")]
     assert ("gpu-1", "gpu-fault") in {heard[:2] for heard in rig.heard}
-    assert rig.rounds.outage.error is None
+    assert rig.reconciler.outage.error is None
     (line,) = [record.message for record in caplog.records if record.levelname == "ERROR"]
     assert line.startswith("gpu-1: cannot")
     assert "OverflowError" in line
@@ -402,7 +402,7 @@ def test_a_value_that_the_database_refuses_is_no_outage(rig, monkeypatch):
         rig.turn([*cluster(FAILED, idle=True), *failing_node("gpu-3")])
     rig.loop._finish()
 
-    assert (rig.rounds.outage.error, rig.written) == (None, [("cordon", "gpu-3")])
+    assert (rig.reconciler.outage.error, rig.written) == (None, [("cordon", "gpu-3")])
     assert ("gpu-1", "gpu-fault", "needs-person") in rig.heard
 
 
@@ -422,7 +422,7 @@ def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, cap
         def __getattr__(self, name):
             return lambda *_: 1 / 0
 
-    rig.loop = Loop(rig, "gpu-warden", rig.rounds, rig, [Broken(), rig])
+    rig.loop = Controller(rig, "gpu-warden", rig.reconciler, rig, [Broken(), rig])
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))
@@ -440,7 +440,9 @@ def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, mo
     rig.run_once(cluster(FAILED, idle=True))
 
     fleet = rig.loop._fleet
-    diagnosis, _ = rig.rounds.rehearse(fleet, rig.rounds.observe(fleet, ["gpu-1"], rig.clock))
+    diagnosis, _ = rig.reconciler.rehearse(
+        fleet, rig.reconciler.observe(fleet, ["gpu-1"], rig.clock)
+    )
     assert rig.written == [("cordon", "gpu-1")]
     assert [finding.code for finding in diagnosis.findings] == ["gpu-fault", "check-failed"]
     assert "pending pods" in [gap.what for gap in diagnosis.unchecked]
@@ -452,8 +454,8 @@ def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, mo
 )
 def test_a_step_that_names_no_known_write_evicts_nothing(rig, action, pod, error):
     rig.turn(cluster())
-    (case,) = rig.rounds.observe(rig.loop._fleet, ["gpu-1"], rig.clock)
+    (context,) = rig.reconciler.observe(rig.loop._fleet, ["gpu-1"], rig.clock)
     step = replace(tried("cordon").step, action=action, pod=pod, pod_uid="uid")
 
     with pytest.raises(error):
-        dispatch.write_for(step, rig.rounds.diagnose(case))
+        dispatch.write_for(step, rig.reconciler.diagnose(context))

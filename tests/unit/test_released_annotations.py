@@ -6,7 +6,8 @@ import msgspec
 
 from remediator.cluster.snapshot import load_snapshot
 from remediator.model import cordon, handoff, orders
-from remediator.model.finding import Code, finding_id
+from remediator.model.catalog import Code
+from remediator.model.finding import finding_id
 from remediator.model.policy import HandOff
 from tests.unit.test_recordings import RECORDINGS
 
@@ -30,7 +31,7 @@ def test_the_cordon_is_still_ours_with_every_field():
 def test_the_hand_off_is_still_ours_after_it_has_left_the_config():
     _, node = released()
 
-    record = msgspec.to_builtins(handoff.our_signal(node, HandOff()))
+    record = msgspec.to_builtins(handoff.our_hand_off(node, HandOff()))
 
     assert record == json.loads(WRITTEN["gpuwarden.io/hand-off"])
 

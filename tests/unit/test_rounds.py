@@ -11,7 +11,7 @@ from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Node
 from remediator.model.policy import Policy
 from remediator.model.view import Kind, View
-from remediator.reconcile.reconciler import Rounds
+from remediator.reconcile.reconciler import Reconciler
 from remediator.store.store import Store
 
 CROWD = [objects.node_name(number) for number in range(30)]
@@ -22,7 +22,7 @@ FAULT = {"health": "failed", "reasons": [{"code": "xid-79", "needs": "reset"}]}
 class Run:
     def __init__(self, store):
         self.view, self.now = View(live=True), datetime.now(UTC)
-        self.rounds = Rounds(store, Policy(), self.now, dry_run=False, lasting=True)
+        self.reconciler = Reconciler(store, Policy(), self.now, dry_run=False, lasting=True)
 
     def report(self, name, *, machine="first", gpus=8, **first_gpu):
         self.now += timedelta(seconds=1)
@@ -38,10 +38,12 @@ class Run:
 
     def look(self):
         self.now += timedelta(seconds=1)
-        self.fleet = self.rounds.fleet(self.view, self.now)
-        self.rounds.tidy(self.view, self.now)
-        nodes = list(map(diagnose_node, self.rounds.observe(self.fleet, self.view.nodes, self.now)))
-        self.rounds.plan(self.fleet, nodes, self.now)
+        self.fleet = self.reconciler.fleet(self.view, self.now)
+        self.reconciler.tidy(self.view, self.now)
+        nodes = list(
+            map(diagnose_node, self.reconciler.observe(self.fleet, self.view.nodes, self.now))
+        )
+        self.reconciler.plan(self.fleet, nodes, self.now)
         return {finding.code for node in nodes for finding in node.findings}
 
 
@@ -65,7 +67,7 @@ def test_a_crowd_is_recorded_later_and_a_swap_in_the_meantime_is_not_lost(store,
     run.report(NAME, uuid=f"GPU-{objects.uid('another')}")
 
     assert "gpu-uuid-drift" in run.look()
-    run.rounds.inventories.record_first_sights(every=True)
+    run.reconciler.inventories.record_first_sights(every=True)
     assert len(store.inventory()) == objects.GPUS * len(CROWD)
     assert [change.node for change in store.changes(limit=999) if change.old] == [NAME]
 
@@ -73,7 +75,7 @@ def test_a_crowd_is_recorded_later_and_a_swap_in_the_meantime_is_not_lost(store,
 def test_a_gpu_that_goes_missing_is_found_while_the_database_is_down(store, run):
     run.report(NAME)
     run.look()
-    run.rounds.outage.error = "down"
+    run.reconciler.outage.error = "down"
 
     run.report(NAME, gpus=7)
 
@@ -84,7 +86,7 @@ def test_a_gpu_that_goes_missing_is_found_while_the_database_is_down(store, run)
 def test_a_new_machines_one_fault_counts_once_while_the_database_is_down(run):
     run.report(NAME)
     run.look()
-    run.rounds.outage.error = "down"
+    run.reconciler.outage.error = "down"
     run.report(NAME, machine="second", **FAULT)
 
     for _ in range(3):
@@ -95,7 +97,7 @@ def test_a_new_machines_one_fault_counts_once_while_the_database_is_down(run):
 
 def test_the_census_follows_nodes_that_change_and_leave(run):
     def usual():
-        return {kind: dict(counts) for kind, counts in run.fleet.census.gpus.items()}
+        return {kind: dict(counts) for kind, counts in run.fleet.peer_stats.gpus.items()}
 
     for name in CROWD[:3]:
         run.report(name)
@@ -104,9 +106,9 @@ def test_the_census_follows_nodes_that_change_and_leave(run):
     run.look()
     assert usual() == {"p5.48xlarge": {8: 2, 7: 1}}
 
-    run.rounds.close_node(CROWD[0], run.now)
+    run.reconciler.close_node(CROWD[0], run.now)
     assert usual() == {"p5.48xlarge": {8: 2}}
 
     run.view.remove(Kind.NODE, CROWD[1])  # as when it cannot be decoded
-    run.rounds.observe(run.fleet, [CROWD[1]], run.now)
+    run.reconciler.observe(run.fleet, [CROWD[1]], run.now)
     assert usual() == {"p5.48xlarge": {8: 1}}

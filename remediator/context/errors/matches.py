@@ -1,4 +1,4 @@
-"""Search what a suspect pod has said, in its status, events and log, for a known error."""
+"""Search what a pod has said, in its status, events and log, for a known error."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from exporter.report.device_ids import NVIDIA
 from remediator.context.errors.signatures import SIGNATURES, Applies, Signature
-from remediator.context.pod_state import State, Trouble, has_run, last_end
+from remediator.context.pod_state import PodFailure, State, has_run, last_end
 from remediator.model.known_errors import known_words
 from remediator.model.objects import Event, Pod
 from remediator.model.plugins import Component, Role
@@ -33,25 +33,25 @@ _TELLING = (
 )
 
 
-class Suspect(NamedTuple):
+class InspectedPod(NamedTuple):
     pod: Pod
     component: Component | None  # None for a workload
-    trouble: Trouble | None  # None if it runs, and is suspect for what it does not offer
+    failure: PodFailure | None  # None if it runs, and is inspected for what it does not offer
 
     @property
     def role(self) -> Role | None:
         return self.component.role if self.component else None
 
 
-class Clue(NamedTuple):
-    suspect: Suspect
+class ErrorMatch(NamedTuple):
+    inspected: InspectedPod
     signature: Signature | None
     source: str  # status, event or log
     line: str  # of a tenant's pod, no more than the known error
 
     @property
     def pod(self) -> Pod:
-        return self.suspect.pod
+        return self.inspected.pod
 
     @property
     def name(self) -> str | None:
@@ -63,32 +63,32 @@ class Clue(NamedTuple):
 
     @property
     def vendor(self) -> str:
-        if self.suspect.component:
-            return self.suspect.component.vendor
+        if self.inspected.component:
+            return self.inspected.component.vendor
         asked = map(likely_vendor, gpu_requests(self.pod.spec))
         return next(filter(None, asked), NVIDIA)
 
     @property
     def evidence(self) -> list[str]:
-        trouble = self.suspect.trouble
-        who = f"{self.suspect.role or 'pod'} {self.pod.key}"
-        state = f"{who} {trouble.description if trouble else 'is running'}"
+        failure = self.inspected.failure
+        who = f"{self.inspected.role or 'pod'} {self.pod.key}"
+        state = f"{who} {failure.description if failure else 'is running'}"
         return [state, f"its {self.source} says: {excerpt(self.line)}"] if self.line else [state]
 
 
-def read_clue(facts: Facts, suspect: Suspect, now: datetime) -> Clue:
-    texts = list(_texts(facts, suspect, now))
-    applies, may_quote = _kind_of(suspect), is_admins(suspect.pod)
+def find_error(facts: Facts, inspected: InspectedPod, now: datetime) -> ErrorMatch:
+    texts = list(_texts(facts, inspected, now))
+    applies, may_quote = _kind_of(inspected), is_admins(inspected.pod)
     known = [(hit, source) for source, text in texts if (hit := _best_match(text, applies))]
     if known:
         (rank, match), source = min(known, key=lambda each: each[0][0])
         line = _in_context(match) if may_quote else known_words(match)
-        return Clue(suspect, SIGNATURES[rank], source, line)
+        return ErrorMatch(inspected, SIGNATURES[rank], source, line)
     # A status that only names its reason says the least.
     for source, text in sorted(texts, key=lambda each: " " not in each[1]) if may_quote else ():
         if line := _telling_line(text) if source == "log" else text:
-            return Clue(suspect, None, source, line)
-    return Clue(suspect, None, "", "")
+            return ErrorMatch(inspected, None, source, line)
+    return ErrorMatch(inspected, None, "", "")
 
 
 def known_errors(text: str) -> list[str]:
@@ -97,10 +97,10 @@ def known_errors(text: str) -> list[str]:
     return [known_words(hit[1]) for hit in hits if hit]
 
 
-def _kind_of(suspect: Suspect) -> Applies:
-    if suspect.component:
+def _kind_of(inspected: InspectedPod) -> Applies:
+    if inspected.component:
         return Applies.STACK
-    return Applies.GPU_HOLDER if uses_gpus(suspect.pod) else Applies.BYSTANDER
+    return Applies.GPU_HOLDER if uses_gpus(inspected.pod) else Applies.BYSTANDER
 
 
 def log_of(view: View, pod: Pod) -> str:
@@ -123,10 +123,10 @@ def last_seen(event: Event) -> datetime | None:
     return repeated or event.last_timestamp or event.event_time
 
 
-def _texts(facts: Facts, suspect: Suspect, now: datetime) -> Iterator[tuple[str, str]]:
+def _texts(facts: Facts, inspected: InspectedPod, now: datetime) -> Iterator[tuple[str, str]]:
     """What describes the pod's present state, the most direct first."""
-    pod, trouble = suspect.pod, suspect.trouble
-    status = trouble.container if trouble else None
+    pod, failure = inspected.pod, inspected.failure
+    status = failure.container if failure else None
     if status:
         waiting = status.state.waiting
         if waiting and waiting.reason != "CrashLoopBackOff":
@@ -136,12 +136,12 @@ def _texts(facts: Facts, suspect: Suspect, now: datetime) -> Iterator[tuple[str,
             yield "status", ended.message or ended.reason
     if log := log_of(facts.view, pod):
         # What a running plugin complained of before it registered is over.
-        yield "log", log if trouble else REGISTERED.split(log)[-1]
-    if trouble:
+        yield "log", log if failure else REGISTERED.split(log)[-1]
+    if failure:
         ignored = ["BackOff", "FailedScheduling"]
         if has_run(pod):  # so it has its sandbox and its volumes
             ignored += ["FailedMount", "FailedCreatePodSandBox"]
-        if trouble.state is State.FLAPPING:
+        if failure.state is State.FLAPPING:
             ignored.append("Failed")
         for event in events_of(facts, pod, now):
             if event.type != "Normal" and event.reason not in ignored:

@@ -4,7 +4,7 @@ import re
 from enum import Flag, auto
 from typing import NamedTuple
 
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.model.known_errors import known_error
 
 

@@ -6,13 +6,14 @@ from functools import lru_cache
 
 from exporter.report.device_ids import AMD, INTEL, NVIDIA, find_gpu, inventory_doubt
 from remediator.context import advice
-from remediator.context.errors.matches import Clue
+from remediator.context.errors.matches import ErrorMatch
 from remediator.context.errors.xids import HARMLESS_XIDS, LOST_XID, xids_in
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.diagnose.pods.admission import complaints_of_a_lost_gpu
 from remediator.diagnose.vendors.nvidia.withheld import unhealthy_marks
-from remediator.model.finding import Code, Finding
-from remediator.model.handoff import read_signal
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
+from remediator.model.handoff import read_hand_off
 from remediator.model.objects import Condition
 from remediator.model.plugins import VENDOR_NAMES
 from remediator.model.text import count, excerpt
@@ -24,41 +25,42 @@ _NO_CARD_FAULT = re.compile(
     r"connect|initiali[sz]e DCGM|DCGMError|Action=NONE|driver|plugin|fabric ?manager|IMEX",
     re.IGNORECASE,
 )
+_SUBJECT = "hearsay"  # part of stored finding ids, so it cannot change
 _XID_WORD = re.compile("xid", re.IGNORECASE)
 _GKE_CONDITION = "XidCriticalError"
 _GKE_XID = re.compile(r'"(\d{1,4})": ?true')
 
 
-def rumoured_faults(case: NodeCase) -> Iterator[Finding]:
+def external_faults(node: NodeContext) -> Iterator[Finding]:
     """A report overrules only what the exporter has checked itself."""
-    lost = [] if case.stack.driver_answers else complaints_of_a_lost_gpu(case)
+    lost = [] if node.stack.driver_answers else complaints_of_a_lost_gpu(node)
     faulty: list[str] = []
-    for source, text in _statements(case):
-        if not (_XID_WORD.search(f"{source} {text}") and _sees_xids(case)):
+    for source, text in _statements(node):
+        if not (_XID_WORD.search(f"{source} {text}") and _sees_xids(node)):
             is_lost = LOST_XID in xids_in(text) or "CountMismatch" in text
             (lost if is_lost else faulty).append(f"{source}: {excerpt(text)}")
     for code, evidence in ((Code.GPU_MISSING, lost), (Code.GPU_FAULT, faulty)):
-        clues = case.clues_for(code)
-        if evidence or clues:
-            yield _rumour(case, code, evidence[-3:], clues)
-    yield from _marked_by_other_plugins(case)
+        errors = node.errors_for(code)
+        if evidence or errors:
+            yield _reported_elsewhere(node, code, evidence[-3:], errors)
+    yield from _marked_by_other_plugins(node)
 
 
-def _sees_xids(case: NodeCase) -> bool:
-    return case.report is not None and case.report.is_ok("kmsg") and case.stack.driver_answers
+def _sees_xids(node: NodeContext) -> bool:
+    return node.report is not None and node.report.is_ok("kmsg") and node.stack.driver_answers
 
 
-def _statements(case: NodeCase) -> Iterator[tuple[str, str]]:
-    for line in unhealthy_marks(case) if case.report is None else ():  # else `withheld` tells
+def _statements(node: NodeContext) -> Iterator[tuple[str, str]]:
+    for line in unhealthy_marks(node) if node.report is None else ():  # else `withheld` tells
         if xids_in(line) - HARMLESS_XIDS:
             yield "the plugin's log says", line
-    for condition in case.node.status.conditions:
+    for condition in node.status.conditions:
         if not _is_about_gpus(condition.type):
             continue
-        text = _text_of(condition, case.node.status.node_info.boot_id)
+        text = _text_of(condition, node.status.node_info.boot_id)
         if text is not None and _tells_of_a_fault(condition, text):
-            signal = read_signal(case.node)
-            if signal is None or signal.condition != condition.type:
+            record = read_hand_off(node.object)
+            if record is None or record.condition != condition.type:
                 yield f"the Node's condition {condition.type} is {condition.status}", text
 
 
@@ -86,32 +88,35 @@ def _tells_of_a_fault(condition: Condition, said: str) -> bool:
     return raised and not harmless and not _NO_CARD_FAULT.search(text)
 
 
-def _rumour(case: NodeCase, code: Code, evidence: list[str], clues: Sequence[Clue]) -> Finding:
+def _reported_elsewhere(
+    node: NodeContext, code: Code, evidence: list[str], errors: Sequence[ErrorMatch]
+) -> Finding:
     lost = code is Code.GPU_MISSING
     cure = "power-cycle it" if lost else "reset the GPU or reboot"
-    return case.finding(
+    return node.finding(
         code,
-        "hearsay",
+        _SUBJECT,
         vendor=NVIDIA,
         confirmed=False,
-        clues=clues,
+        errors=errors,
         summary="A GPU seems to have fallen off the bus." if lost else "A GPU seems to be faulty.",
         evidence=evidence,
         fix="On the node, read `nvidia-smi` and `sudo dmesg | grep NVRM`. If they agree, run"
-        f" `{advice.cordon(case.node)}`, let the pods on the other GPUs finish, and {cure}. Do not"
-        " restart the device plugin instead: it would forget the fault, or fail for all GPUs.",
+        f" `{advice.cordon(node.object)}`, let the pods on the other GPUs finish, and {cure}."
+        " Do not restart the device plugin instead: it would forget the fault, or fail for all"
+        " GPUs.",
     )
 
 
-def _marked_by_other_plugins(case: NodeCase) -> Iterator[Finding]:
-    stack = case.stack
+def _marked_by_other_plugins(node: NodeContext) -> Iterator[Finding]:
+    stack = node.stack
     for vendor in (AMD, INTEL):
         # With none left, the plugin may just have gone away.
         short = stack.unhealthy_devices(vendor)
-        if short and stack.allocatable.get(vendor) and not _offers_every_gpu(case, vendor):
-            yield case.finding(
+        if short and stack.allocatable.get(vendor) and not _offers_every_gpu(node, vendor):
+            yield node.finding(
                 Code.GPU_FAULT,
-                "hearsay",
+                _SUBJECT,
                 vendor=vendor,
                 confirmed=False,
                 summary=f"The {VENDOR_NAMES[vendor]} device plugin has marked"
@@ -121,10 +126,10 @@ def _marked_by_other_plugins(case: NodeCase) -> Iterator[Finding]:
             )
 
 
-def _offers_every_gpu(case: NodeCase, vendor: str) -> bool:
+def _offers_every_gpu(node: NodeContext, vendor: str) -> bool:
     """Then the mark is on a card that has left. The exporter cannot judge these vendors' others."""
-    report = case.report
+    report = node.report
     if report is None or inventory_doubt(report, vendor):
         return False
-    offered = [find_gpu(report, device.id, vendor) for device in case.devices.offered]
+    offered = [find_gpu(report, device.id, vendor) for device in node.devices.offered]
     return all(gpu in offered for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside)

@@ -7,16 +7,17 @@ from exporter.report.schema import DEGRADED, FAILED, HEALTHY, Gpu
 from remediator.context.health import (
     fault_id,
     fault_reasons,
-    gpu_holdings,
     has_fault,
-    holdings_of,
     lacks_fabric,
+    pod_devices_on,
+    pod_gpus,
     reason_can_wait,
-    stranded,
+    unusable_devices,
 )
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.diagnose.hardware.missing_gpus import describe_reason, missing_gpus
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.incidents import REPEAT_WITHIN
 from remediator.model.owners import owner_chain
 from remediator.model.text import count, moment
@@ -34,17 +35,17 @@ _FIXES = {
 }
 
 
-def unwell_gpus(case: NodeCase) -> Iterator[Finding]:
-    for gpu in case.report.gpus if case.report else ():
+def unwell_gpus(node: NodeContext) -> Iterator[Finding]:
+    for gpu in node.report.gpus if node.report else ():
         if gpu.lost or gpu.set_aside or gpu.health == HEALTHY:
             continue
         if has_fault(gpu) or fault_reasons(gpu):
-            yield _fault(case, gpu)
+            yield _fault(node, gpu)
         elif gpu.health == DEGRADED and not lacks_fabric(gpu):
-            yield _degraded(case, gpu)
+            yield _degraded(node, gpu)
 
 
-def _fault(case: NodeCase, gpu: Gpu) -> Finding:
+def _fault(node: NodeContext, gpu: Gpu) -> Finding:
     confirmed, reasons = has_fault(gpu), fault_reasons(gpu)
     need = next((need for need in _FIXES if any(r.needs == need for r in reasons)), "reset")
     waits = gpu.health != FAILED or (bool(reasons) and all(map(reason_can_wait, reasons)))
@@ -56,12 +57,12 @@ def _fault(case: NodeCase, gpu: Gpu) -> Finding:
     else:
         state = f"is unusable, and {state}"
     return Finding(
-        id=fault_id(case, gpu),
+        id=fault_id(node, gpu),
         code=Code.GPU_FAULT,
         severity=Severity.CRITICAL if confirmed and not waits else Severity.WARNING,
         confidence=Confidence.CONFIRMED if confirmed else Confidence.SUSPECTED,
-        node=case.node.name,
-        pods=tuple(sorted({held.pod.key for held in holdings_of(case, gpu)})),
+        node=node.name,
+        pods=tuple(sorted({held.pod.key for held in pod_devices_on(node, gpu)})),
         devices=(gpu.uuid or gpu.pci_address,),
         summary=f"The GPU in slot {gpu.pci_address} {state}.",
         evidence=_evidence(gpu),
@@ -70,14 +71,14 @@ def _fault(case: NodeCase, gpu: Gpu) -> Finding:
     )
 
 
-def _degraded(case: NodeCase, gpu: Gpu) -> Finding:
+def _degraded(node: NodeContext, gpu: Gpu) -> Finding:
     return Finding(
-        id=case.id_for(Code.GPU_DEGRADED, gpu.uuid or gpu.pci_address),
+        id=node.id_for(Code.GPU_DEGRADED, gpu.uuid or gpu.pci_address),
         code=Code.GPU_DEGRADED,
         severity=Severity.WARNING,
         confidence=Confidence.CONFIRMED,
-        node=case.node.name,
-        pods=tuple(sorted({held.pod.key for held in holdings_of(case, gpu)})),
+        node=node.name,
+        pods=tuple(sorted({held.pod.key for held in pod_devices_on(node, gpu)})),
         devices=(gpu.uuid or gpu.pci_address,),
         summary=f"The GPU in slot {gpu.pci_address} works, but not as it should.",
         evidence=_evidence(gpu),
@@ -92,25 +93,25 @@ def _evidence(gpu: Gpu) -> tuple[str, ...]:
     return (rating, *map(describe_reason, gpu.reasons[:8]))
 
 
-def cards_with_a_record(case: NodeCase) -> Iterator[Finding]:
-    for gpu in case.report.gpus if case.report else ():
-        record = case.fleet.past.faults_of(gpu.uuid) if gpu.uuid else []
+def cards_with_a_record(node: NodeContext) -> Iterator[Finding]:
+    for gpu in node.report.gpus if node.report else ():
+        record = node.fleet.incidents.faults_of(gpu.uuid) if gpu.uuid else []
         if not record:
             continue
         # By finding id, not by name: the next machine may have been given the same name.
-        here = (fault_id(case, gpu), case.id_for(Code.GPU_MISSING))
+        here = (fault_id(node, gpu), node.id_for(Code.GPU_MISSING))
         record = [each for each in record if each.finding_id not in here]
         # A card that is taken out goes missing too, which is no fault of its own.
         faults = [each for each in record if each.code == Code.GPU_FAULT]
-        repeated = len(faults) > 1 and case.now - faults[-1].opened_at <= REPEAT_WITHIN
+        repeated = len(faults) > 1 and node.now - faults[-1].opened_at <= REPEAT_WITHIN
         if gpu.uuid and record:
             story = f"had {count(len(faults), 'fault')} in" if faults else "went missing from"
             yield Finding(
-                id=case.id_for(Code.GPU_HAS_FAULT_RECORD, gpu.uuid),
+                id=node.id_for(Code.GPU_HAS_FAULT_RECORD, gpu.uuid),
                 code=Code.GPU_HAS_FAULT_RECORD,
                 severity=Severity.WARNING if repeated else Severity.INFO,
                 confidence=Confidence.CONFIRMED,
-                node=case.node.name,
+                node=node.name,
                 devices=(gpu.uuid,),
                 summary=f"The GPU in slot {gpu.pci_address} {story} another machine.",
                 evidence=tuple(f"{f.code} on {f.node}, {moment(f.opened_at)}" for f in record[-5:]),
@@ -119,18 +120,18 @@ def cards_with_a_record(case: NodeCase) -> Iterator[Finding]:
             )
 
 
-def eviction_lookups(case: NodeCase) -> Iterator[Lookup]:
+def eviction_lookups(node: NodeContext) -> Iterator[Lookup]:
     """The owners and disruption budgets of the pods that may have to leave."""
-    gpus = case.report.gpus if case.report else ()
-    at_risk = list(case.devices.dead_holdings)
-    at_risk += [held for gpu in gpus for held in stranded(case, gpu)]
-    if any(rule.drain for rule in case.policy.rules) and (
-        any(map(has_fault, gpus)) or any(missing_gpus(case))
+    gpus = node.report.gpus if node.report else ()
+    at_risk = list(node.devices.dead_pod_devices)
+    at_risk += [held for gpu in gpus for held in unusable_devices(node, gpu)]
+    if any(rule.drain for rule in node.policy.rules) and (
+        any(map(has_fault, gpus)) or any(missing_gpus(node))
     ):
-        at_risk = gpu_holdings(case)
-    if case.node.spec.unschedulable and any(case.view.evicted_from(case.node.name)):
+        at_risk = pod_gpus(node)
+    if node.spec.unschedulable and any(node.view.evicted_from(node.name)):
         # A drain leaves the pods that a budget protects.
-        yield from (Lookup(Kind.DISRUPTION_BUDGET, pod.metadata.namespace) for pod in case.pods)
+        yield from (Lookup(Kind.DISRUPTION_BUDGET, pod.metadata.namespace) for pod in node.pods)
     for held in at_risk:
         yield Lookup(Kind.DISRUPTION_BUDGET, held.pod.metadata.namespace)
-        yield from (owner.ref for owner in owner_chain(case.view, held.pod) if owner.ref)
+        yield from (owner.ref for owner in owner_chain(node.view, held.pod) if owner.ref)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Change, ChangeKind
 from remediator.model.text import moment, some_of
 
@@ -16,28 +17,28 @@ _CHANGE_CODES = {
 }
 
 
-def changed_identities(case: NodeCase) -> Iterator[Finding]:
-    if case.history is None or case.report is None:
+def changed_identities(node: NodeContext) -> Iterator[Finding]:
+    if node.history is None or node.report is None:
         return
-    for change in case.history.latest_changes:
+    for change in node.history.latest_changes:
         code = _CHANGE_CODES.get(change.kind)
         if code is None or not set(change.old) - set(change.new):
             continue
-        in_use = {device.id for device in case.devices.dead_offers}
-        in_use |= {held.device.id for held in case.devices.dead_holdings}
-        troubling = bool(in_use.intersection(change.old))
-        if troubling or case.seconds_since(change.at) < _NEWS_SECONDS:
-            yield _changed(case, code, change, troubling)
+        in_use = {device.id for device in node.devices.dead_offers}
+        in_use |= {held.device.id for held in node.devices.dead_pod_devices}
+        still_used = bool(in_use.intersection(change.old))
+        if still_used or node.seconds_since(change.at) < _NEWS_SECONDS:
+            yield _changed(node, code, change, still_used)
 
 
-def _changed(case: NodeCase, code: Code, change: Change, troubling: bool) -> Finding:
+def _changed(node: NodeContext, code: Code, change: Change, still_used: bool) -> Finding:
     drift = code is Code.GPU_UUID_DRIFT
     return Finding(
-        id=case.id_for(code, change.slot, *change.old, *change.new),
+        id=node.id_for(code, change.slot, *change.old, *change.new),
         code=code,
-        severity=Severity.WARNING if troubling else Severity.INFO,
+        severity=Severity.WARNING if still_used else Severity.INFO,
         confidence=Confidence.CONFIRMED,
-        node=case.node.name,
+        node=node.name,
         devices=change.old + change.new,
         summary=(
             f"Slot {change.slot} holds another GPU than before."
@@ -50,7 +51,7 @@ def _changed(case: NodeCase, code: Code, change: Change, troubling: bool) -> Fin
         ),
         fix=(
             "The old id is still in use: repair the findings that this one causes."
-            if troubling
+            if still_used
             else "Nothing to do: no pod or plugin uses the old id."
         ),
     )

@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from exporter.report.schema import LOST, Reason
 from remediator.context import advice
 from remediator.context.expected_gpus import gpu_shortfall
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.text import count, excerpt, moment
 
 _XID_NAMES = {"xid": "Xid", "sxid": "SXid"}
 
 
-def missing_gpus(case: NodeCase) -> Iterator[Finding]:
-    report = case.report
+def missing_gpus(node: NodeContext) -> Iterator[Finding]:
+    report = node.report
     if report is None:
         return
     lost = [gpu for gpu in report.gpus if gpu.reasons and gpu.lost]
-    short = gpu_shortfall(case, report)
+    short = gpu_shortfall(node, report)
     if not lost and not short:
         return
     evidence = []
@@ -30,17 +31,17 @@ def missing_gpus(case: NodeCase) -> Iterator[Finding]:
             f"the bus and the driver show {count(len(report.gpus), 'GPU')};"
             f" this machine had {len(report.gpus) + short}"
         )
-        for gone in case.history.missing if case.history else ():
+        for gone in node.history.missing if node.history else ():
             devices.append(gone.uuid or gone.slot)
             since = f" at {moment(gone.until)}" if gone.until else ""
             evidence.append(f"{gone.uuid or 'a GPU'} left slot {gone.slot}{since}")
-    accept = f"{advice.remediator('release', case.node)} --accept-gpus"
+    accept = f"{advice.remediator('release', node.object)} --accept-gpus"
     yield Finding(
-        id=case.id_for(Code.GPU_MISSING),
+        id=node.id_for(Code.GPU_MISSING),
         code=Code.GPU_MISSING,
         severity=Severity.CRITICAL,
         confidence=Confidence.CONFIRMED,
-        node=case.node.name,
+        node=node.name,
         devices=tuple(devices),
         summary=f"The node has lost {count(len(lost) + short, 'GPU')}.",
         evidence=tuple(evidence),

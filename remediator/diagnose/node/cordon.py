@@ -3,35 +3,36 @@
 from collections.abc import Iterator
 
 from remediator.context import advice
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.context.release import is_release_overdue, release_block
+from remediator.model.catalog import Code, Severity
 from remediator.model.cordon import our_cordon
-from remediator.model.finding import Code, Confidence, Finding, Severity
-from remediator.model.rail import Rail
+from remediator.model.finding import Confidence, Finding
+from remediator.model.rail import RailName
 from remediator.model.remedies import cordon_reasons
 from remediator.model.text import moment
 
 
-def awaiting_release(case: NodeCase, findings: list[Finding]) -> Iterator[Finding]:
-    mark = our_cordon(case.node)
-    if mark is None or cordon_reasons(findings):
+def awaiting_release(node: NodeContext, findings: list[Finding]) -> Iterator[Finding]:
+    record = our_cordon(node.object)
+    if record is None or cordon_reasons(findings):
         return
-    block = release_block(case, mark, findings)
-    if (block is None or block.rail is Rail.VERIFYING) and not is_release_overdue(case, mark):
+    block = release_block(node, record, findings)
+    if (block is None or block.rail is RailName.VERIFYING) and not is_release_overdue(node, record):
         return
-    settling = block is not None and block.rail is Rail.SETTLING
-    since = f" at {moment(mark.since)}" if mark.since else ""
+    settling = block is not None and block.rail is RailName.SETTLING
+    since = f" at {moment(record.since)}" if record.since else ""
     why = block.reason if block else "the node is well, and its release is held back or fails"
     yield Finding(
         # An incident of its own, whose age tells the next process how long the node has been well.
-        id=case.id_for(Code.NODE_AWAITING_RELEASE, *([Rail.SETTLING] if settling else [])),
+        id=node.id_for(Code.NODE_AWAITING_RELEASE, *([RailName.SETTLING] if settling else [])),
         code=Code.NODE_AWAITING_RELEASE,
         severity=Severity.INFO if settling else Severity.WARNING,
         confidence=Confidence.CONFIRMED,
-        node=case.node.name,
+        node=node.name,
         summary="The node is still under our cordon.",
-        evidence=(f"cordoned{since} for {mark.finding}", why),
+        evidence=(f"cordoned{since} for {record.finding}", why),
         fix="Nothing to do: it is released when the time is up."
         if settling
-        else f"If the node is well: {advice.remediator('release', case.node)}",
+        else f"If the node is well: {advice.remediator('release', node.object)}",
     )

@@ -5,60 +5,61 @@ from collections.abc import Iterator
 from exporter.report.device_ids import AMD, INTEL, NVIDIA
 from exporter.report.schema import FAILED, Gpu
 from remediator.context import advice
-from remediator.context.errors.matches import Clue
+from remediator.context.errors.matches import ErrorMatch
 from remediator.context.gpu_stack import is_for_containers
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Finding
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.plugins import GKE_GPU_LABEL, VENDOR_NAMES, Role
 from remediator.model.text import count, some_of
 
 _MODULES = {NVIDIA: ("nvidia",), AMD: ("amdgpu",), INTEL: ("i915", "xe")}
 
 
-def driver_not_loaded(case: NodeCase) -> Iterator[Finding]:
-    stack, code = case.stack, Code.DRIVER_NOT_LOADED
+def driver_not_loaded(node: NodeContext) -> Iterator[Finding]:
+    stack, code = node.stack, Code.DRIVER_NOT_LOADED
     for vendor in _MODULES:
-        if vendor not in stack.gpus and code not in case.clues:
+        if vendor not in stack.gpus and code not in node.errors:
             continue
-        clues = case.clues_for(code, vendor)
-        bare = _without_driver(case, vendor) if vendor in stack.gpus else []
-        if not clues and not bare:
-            yield from _unseen_by_nvml(case) if vendor == NVIDIA else ()
+        errors = node.errors_for(code, vendor)
+        bare = _without_driver(node, vendor) if vendor in stack.gpus else []
+        if not errors and not bare:
+            yield from _unseen_by_nvml(node) if vendor == NVIDIA else ()
             continue
         evidence = [
             f"the GPU in slot {gpu.pci_address} is bound to {gpu.kernel_driver or 'no driver'}"
             for gpu in bare[:4]
             if gpu.kernel_driver not in _MODULES[vendor]
         ]
-        if case.report and vendor == NVIDIA and (reason := case.report.source("nvml").reason):
+        if node.report and vendor == NVIDIA and (reason := node.report.source("nvml").reason):
             evidence.append(f"the exporter cannot start NVML: {reason}")
         elif not bare and vendor in stack.gpus:
             evidence.append(f"the node has a GPU: {stack.gpus[vendor]}")
         name = VENDOR_NAMES[vendor]
-        yield case.finding(
+        yield node.finding(
             code,
             vendor=vendor,
             confirmed=bool(bare),
-            clues=clues,
+            errors=errors,
             devices=[gpu.pci_address for gpu in bare],
             summary=f"No working {name} driver serves {count(len(bare), 'GPU')}."
             if bare
             else f"Containers cannot reach a working {name} driver.",
             evidence=evidence,
-            fix=_load_fix(case, vendor, bare, clues),
+            fix=_load_fix(node, vendor, bare, errors),
         )
 
 
-def _unseen_by_nvml(case: NodeCase) -> list[Finding]:
+def _unseen_by_nvml(node: NodeContext) -> list[Finding]:
     """Bound to the module, yet not among the GPUs that it lists."""
-    gpus = case.report.gpus if case.report and case.stack.driver_answers else ()
+    gpus = node.report.gpus if node.report and node.stack.driver_answers else ()
     unseen = [gpu for gpu in gpus if gpu.seen_by is not None and "nvml" not in gpu.seen_by]
     slots = [gpu.pci_address for gpu in unseen if gpu.vendor == NVIDIA and _is_unexplained(gpu)]
     # An exporter that has lost access to the device files sees none at all.
-    if not slots or len(unseen) == len(gpus) or case.stack.coming_up:
+    if not slots or len(unseen) == len(gpus) or node.stack.coming_up:
         return []
     return [
-        case.finding(
+        node.finding(
             Code.DRIVER_NOT_LOADED,
             vendor=NVIDIA,
             confirmed=False,
@@ -75,8 +76,8 @@ def _is_unexplained(gpu: Gpu) -> bool:
     return is_for_containers(gpu) and not gpu.lost and gpu.health != FAILED
 
 
-def _without_driver(case: NodeCase, vendor: str) -> list[Gpu]:
-    stack, report = case.stack, case.report
+def _without_driver(node: NodeContext, vendor: str) -> list[Gpu]:
+    stack, report = node.stack, node.report
     if report is None or not report.is_ok("pci") or not stack.is_wanted(vendor):
         return []
     reason = report.source("nvml").reason if vendor == NVIDIA else None
@@ -96,28 +97,28 @@ def _without_driver(case: NodeCase, vendor: str) -> list[Gpu]:
     return [] if bare and stack.coming_up else bare
 
 
-def _load_fix(case: NodeCase, vendor: str, bare: list[Gpu], clues: list[Clue]) -> str:
-    stack = case.stack
+def _load_fix(node: NodeContext, vendor: str, bare: list[Gpu], errors: list[ErrorMatch]) -> str:
+    stack = node.stack
     driver = stack.host.nvidia_driver
     bound_to = {gpu.kernel_driver for gpu in bare}
     if vendor != NVIDIA:
-        if clues and clues[0].advice and not bare:
-            return clues[0].advice
+        if errors and errors[0].advice and not bare:
+            return errors[0].advice
         module = _MODULES[vendor][0]
         return (
             f"On the node, run `sudo modprobe {module}` and read `sudo dmesg | grep -i {module}`:"
             " the module or its firmware is missing, or the kernel is too old for the card."
         )
-    said = any(clue.name == "nouveau" for clue in clues)
+    said = any(error.name == "nouveau" for error in errors)
     if said or "nouveau" in bound_to or (driver and driver.nouveau_loaded):
         return (
             "nouveau holds the GPU. Do not restart the driver's pod: that can crash the host. Run"
             " `echo 'blacklist nouveau' | sudo tee /etc/modprobe.d/blacklist-nouveau.conf`, rebuild"
             " the initramfs (`sudo update-initramfs -u` or `sudo dracut --force`) and reboot."
         )
-    if clues and clues[0].advice:
-        return clues[0].advice
-    named_so = [clue.pod for clue in clues if clue.suspect.role is Role.DRIVER]
+    if errors and errors[0].advice:
+        return errors[0].advice
+    named_so = [error.pod for error in errors if error.inspected.role is Role.DRIVER]
     if installers := stack.serving(NVIDIA, Role.DRIVER) or named_so:
         return f"The driver comes from a pod. Read why it is not in: {advice.logs(installers[0])}"
     if stack.driver_answers and not bare:
@@ -126,12 +127,12 @@ def _load_fix(case: NodeCase, vendor: str, bare: list[Gpu], clues: list[Clue]) -
             " Otherwise the toolkit looks in the wrong place: check `root` and `ldconfig` in"
             " /etc/nvidia-container-runtime/config.toml."
         )
-    if advice.distribution(stack) == "gke" or GKE_GPU_LABEL in case.node.metadata.labels:
+    if advice.distribution(stack) == "gke" or GKE_GPU_LABEL in node.metadata.labels:
         return (
             "Have GKE install the driver: set gpu-driver-version=default in the node pool's"
             " --accelerator, or apply Google's nvidia-driver-installer DaemonSet."
         )
-    if not bare and case.report and case.report.source("nvml").reason == "LibraryNotFound":
+    if not bare and node.report and node.report.source("nvml").reason == "LibraryNotFound":
         return (
             "The host seems to lack libnvidia-ml.so.1: check with `ldconfig -p | grep nvidia-ml`."
             " Install the driver's user-space libraries, then restart the device plugin."

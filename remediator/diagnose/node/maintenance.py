@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA
 from remediator.context import advice
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Finding
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.maintenance import AMD_UPGRADE_TAINT
 from remediator.model.plugins import Role
 
 
-def stuck_maintenance(case: NodeCase) -> Iterator[Finding]:
-    work = case.planned_work
-    if work is None or work.stuck is None or not case.stack.gpus:
+def stuck_maintenance(node: NodeContext) -> Iterator[Finding]:
+    work = node.planned_work
+    if work is None or work.stuck is None or not node.stack.gpus:
         return
-    installers = case.stack.serving(NVIDIA, Role.DRIVER)
+    installers = node.stack.serving(NVIDIA, Role.DRIVER)
     if "nvidia.com/mig." in work.what or "mig-change" in work.what:
         fix = (
             "Read the log of the MIG manager's pod on the node. Usually a process still holds a"
@@ -32,7 +33,7 @@ def stuck_maintenance(case: NodeCase) -> Iterator[Finding]:
         )
     else:
         fix = "Read that controller's log. Usually a pod on the node cannot be evicted."
-    yield case.finding(
+    yield node.finding(
         Code.MAINTENANCE_STUCK,
         vendor=NVIDIA if "nvidia.com/" in work.what else None,
         confirmed=work.failed,

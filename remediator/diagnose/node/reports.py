@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA, Presence, inventory_doubt, whole_device
 from exporter.report.schema import ABSENT, OK
-from remediator.context.node import NodeCase, is_gpu_node
+from remediator.context.node import NodeContext, is_gpu_node
 from remediator.model import cordon
-from remediator.model.finding import Code, Confidence, Finding, Severity, Unchecked
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, Unchecked
 from remediator.model.gpunode import published_at, staleness
 from remediator.model.text import excerpt, some_of
 from remediator.model.view import Kind
@@ -14,50 +15,50 @@ from remediator.model.view import Kind
 _NEW_NODE_SECONDS = 300
 
 
-def stale_report(case: NodeCase) -> Iterator[Finding]:
-    problem = _report_problem(case)
+def stale_report(node: NodeContext) -> Iterator[Finding]:
+    problem = _report_problem(node)
     if problem is None:
         return
     yield Finding(
-        id=case.id_for(Code.REPORT_STALE),
+        id=node.id_for(Code.REPORT_STALE),
         code=Code.REPORT_STALE,
         severity=Severity.WARNING,
         confidence=Confidence.CONFIRMED,
-        node=case.node.name,
+        node=node.name,
         summary="The node's GPUs are not being watched, so nothing is repaired there.",
         evidence=(problem,),
         fix="Check that gpu-exporter runs on the node, and read its log.",
     )
 
 
-def _report_problem(case: NodeCase) -> str | None:
-    view, node = case.view, case.node
-    if case.report is not None or Kind.GPU_NODE in view.unread or node.name not in view.nodes:
+def _report_problem(node: NodeContext) -> str | None:
+    view = node.view
+    if node.report is not None or Kind.GPU_NODE in view.unread or node.name not in view.nodes:
         return None
     if error := view.malformed.get((Kind.GPU_NODE, node.name)):
         return f"its GPUNode cannot be read: {error}"
     created = node.metadata.creation_timestamp
-    is_new = created is not None and case.seconds_since(created) < _NEW_NODE_SECONDS
+    is_new = created is not None and node.seconds_since(created) < _NEW_NODE_SECONDS
     gpu_node = view.gpu_nodes.get(node.name)
     if gpu_node is None:
         # With no GPUNode anywhere, the exporter is simply not installed.
-        expected = view.gpu_nodes and is_gpu_node(view, node) and not is_new
+        expected = view.gpu_nodes and is_gpu_node(view, node.object) and not is_new
         return "the node has GPUs and no GPUNode" if expected else None
     written = published_at(gpu_node, live=view.live)
     from_predecessor = is_new and created is not None and written is not None and written < created
-    if from_predecessor or not is_gpu_node(view, node):
+    if from_predecessor or not is_gpu_node(view, node.object):
         return None
-    return f"its GPUNode is not fresh: {staleness(gpu_node, node, case.now, live=view.live)}"
+    return f"its GPUNode is not fresh: {staleness(gpu_node, node.object, node.now, live=view.live)}"
 
 
-def gaps(case: NodeCase, findings: list[Finding]) -> Iterator[Unchecked]:
-    report, name = case.report, case.node.name
-    if not findings and case.stack.unserved and case.stack.coming_up:
+def gaps(node: NodeContext, findings: list[Finding]) -> Iterator[Unchecked]:
+    report, name = node.report, node.name
+    if not findings and node.stack.unserved and node.stack.coming_up:
         yield Unchecked(f"node {name}", "it offers no GPU, and is still starting: look again soon")
-    if (mark := cordon.read_mark(case.node)) and mark.finding == cordon.UNREADABLE:
+    if (record := cordon.read_cordon_record(node.object)) and record.finding == cordon.UNREADABLE:
         reason = "it is not JSON of the right form, or its time is out of range"
         yield Unchecked(f"the annotation {cordon.ANNOTATION} of {name}", reason)
-    if report is None or not (is_gpu_node(case.view, case.node) or not report.is_ok("pci")):
+    if report is None or not (is_gpu_node(node.view, node.object) or not report.is_ok("pci")):
         return
     for source in report.sources:
         if source.state not in (OK, ABSENT):
@@ -66,9 +67,9 @@ def gaps(case: NodeCase, findings: list[Finding]) -> Iterator[Unchecked]:
     doubt = inventory_doubt(report, NVIDIA)
     if doubt and report.is_ok("pci") and report.is_ok("nvml"):
         yield Unchecked(f"GPU inventory of {name}", doubt)
-    if case.devices.all_ids_work:
+    if node.devices.all_ids_work:
         return
-    devices = case.devices.offered + [held.device for held in case.devices.holdings]
+    devices = node.devices.offered + [held.device for held in node.devices.pod_devices]
     unplaced = sorted({d.id for d in devices if d.presence is Presence.CANNOT_TELL})
     # Which GPU a HAMi share stands for matters only once a GPU is in trouble.
     if not findings:

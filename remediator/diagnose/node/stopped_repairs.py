@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from remediator.context.fleet import Fleet
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.orders import (
     PAUSED,
     breaker_tripped,
@@ -43,14 +44,14 @@ def long_global_pause(fleet: Fleet) -> Iterator[Finding]:
         yield _forgotten(fleet, finding_id(Code.MAINTENANCE_STUCK, PAUSED), None, note)
 
 
-def long_node_pause(case: NodeCase) -> Iterator[Finding]:
+def long_node_pause(node: NodeContext) -> Iterator[Finding]:
     """Only `remediator pause` dates the annotation. Without a date it is an opt-out for good."""
-    if not node_paused(case.node):
+    if not node_paused(node.object):
         return
-    note = case.node.metadata.annotations[PAUSED]
-    if _is_long(case.fleet, paused_at(note), case.now):
-        identity = case.id_for(Code.MAINTENANCE_STUCK, PAUSED)
-        yield _forgotten(case.fleet, identity, case.node.name, note)
+    note = node.metadata.annotations[PAUSED]
+    if _is_long(node.fleet, paused_at(note), node.now):
+        identity = node.id_for(Code.MAINTENANCE_STUCK, PAUSED)
+        yield _forgotten(node.fleet, identity, node.name, note)
 
 
 def _is_long(fleet: Fleet, began: datetime | None, now: datetime) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from exporter.report.device_ids import AMD, INTEL, NVIDIA
 from exporter.report.schema import Limit
 from remediator.context import advice
-from remediator.context.errors.matches import Clue
-from remediator.context.node import NodeCase
+from remediator.context.errors.matches import ErrorMatch
+from remediator.context.node import NodeContext
 from remediator.context.pod_state import State
-from remediator.model.finding import Code, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
 from remediator.model.plugins import VENDOR_NAMES, Role, run_by_operator
 
 _GPU_NODE_LABELS = {
@@ -35,13 +36,13 @@ _LIMITS = {
 }
 
 
-def on_gpuless_node(case: NodeCase) -> Iterator[Finding]:
+def on_gpuless_node(node: NodeContext) -> Iterator[Finding]:
     code = Code.PLUGIN_ON_GPULESS_NODE
-    for clue in case.clues_for(code):
-        pod, vendor = clue.pod, clue.vendor
+    for error in node.errors_for(code):
+        pod, vendor = error.pod, error.vendor
         daemon_set = advice.daemon_set_name(pod)
-        why = case.stack.lacks_gpus(vendor) or "nothing on the Node says that it has a GPU"
-        proven = case.stack.bus_is_known
+        why = node.stack.lacks_gpus(vendor) or "nothing on the Node says that it has a GPU"
+        proven = node.stack.bus_is_known
         label = _GPU_NODE_LABELS[vendor]
         fix = (
             f"Label the GPU nodes (`kubectl label node NAME {label}=true`), then keep the pods to"
@@ -55,42 +56,42 @@ def on_gpuless_node(case: NodeCase) -> Iterator[Finding]:
         if not proven:
             fix = f"If the node does have a GPU, check its driver and runtime. Otherwise: {fix}"
         subject = daemon_set.key if daemon_set else pod.key
-        yield case.finding(
+        yield node.finding(
             code,
             subject,
             vendor=vendor,
             confirmed=proven,
             severity=Severity.WARNING,
-            clues=[clue],
+            errors=[error],
             group=f"DaemonSet {subject}" if daemon_set else None,
-            summary=f"The {clue.suspect.role} {subject} fails where there is no GPU.",
+            summary=f"The {error.inspected.role} {subject} fails where there is no GPU.",
             evidence=[why],
             fix=fix,
         )
 
 
-def failed_mounts(case: NodeCase) -> Iterator[Finding]:
+def failed_mounts(node: NodeContext) -> Iterator[Finding]:
     code = Code.PLUGIN_MOUNT_FAILED
-    for vendor, clues in case.clues_by_vendor(code):
-        clue = clues[0]
-        match = clue.signature.pattern.search(clue.line) if clue.signature else None
+    for vendor, errors in node.errors_by_vendor(code):
+        error = errors[0]
+        match = error.signature.pattern.search(error.line) if error.signature else None
         volume = match.groupdict().get("volume") if match else None
-        paths = {v.name: v.host_path.path for v in clue.pod.spec.volumes or () if v.host_path}
+        paths = {v.name: v.host_path.path for v in error.pod.spec.volumes or () if v.host_path}
         path = paths.get(volume or "")
-        yield case.finding(
+        yield node.finding(
             code,
             vendor=vendor,
-            confirmed=clue.source != "log",
-            clues=clues,
-            summary=f"The {clue.suspect.role} cannot start: it cannot mount"
+            confirmed=error.source != "log",
+            errors=errors,
+            summary=f"The {error.inspected.role} cannot start: it cannot mount"
             f" {path or (f'its volume {volume}' if volume else 'a path that it needs')}.",
-            fix=clue.advice or _mount_fix(case, clue, volume, path),
+            fix=error.advice or _mount_fix(node, error, volume, path),
         )
 
 
-def _mount_fix(case: NodeCase, clue: Clue, volume: str | None, path: str | None) -> str:
-    if clue.vendor == INTEL and (volume == "kubeletcrt" or "pki/kubelet.crt" in clue.line):
-        flavour = advice.distribution(case.stack)
+def _mount_fix(node: NodeContext, error: ErrorMatch, volume: str | None, path: str | None) -> str:
+    if error.vendor == INTEL and (volume == "kubeletcrt" or "pki/kubelet.crt" in error.line):
+        flavour = advice.distribution(node.stack)
         where = f"{flavour} does not keep" if flavour else "this node does not have"
         return (
             f"The mount comes from `resourceManager: true`, and {where} the kubelet's certificate"
@@ -98,9 +99,11 @@ def _mount_fix(case: NodeCase, clue: Clue, volume: str | None, path: str | None)
             " Helm values, or: kubectl patch gpudeviceplugin NAME --type merge -p"
             """ '{"spec":{"resourceManager":false}}'"""
         )
-    if path is None and ("configmap" in clue.line or "secret" in clue.line):
-        return f"Create what the event names in {clue.pod.metadata.namespace}, or correct its name."
-    daemon_set = advice.daemon_set_name(clue.pod)
+    if path is None and ("configmap" in error.line or "secret" in error.line):
+        return (
+            f"Create what the event names in {error.pod.metadata.namespace}, or correct its name."
+        )
+    daemon_set = advice.daemon_set_name(error.pod)
     edit = f": {advice.kubectl(daemon_set, 'edit daemonset')}" if daemon_set else "."
     return (
         f"Create {path or 'the path'} on the node, or point the hostPath at where this"
@@ -108,34 +111,37 @@ def _mount_fix(case: NodeCase, clue: Clue, volume: str | None, path: str | None)
     )
 
 
-def out_of_watchers(case: NodeCase) -> Iterator[Finding]:
-    stack, code = case.stack, Code.PLUGIN_OUT_OF_WATCHERS
-    if not case.clues:
+def out_of_watchers(node: NodeContext) -> Iterator[Finding]:
+    stack, code = node.stack, Code.PLUGIN_OUT_OF_WATCHERS
+    if not node.errors:
         return
-    clues = case.clues_for(code)
+    errors = node.errors_for(code)
     limits = {limit.name: limit for limit in stack.host.limits}
-    if clues:
-        possible = _LIMITS[clues[0].name or ""]
+    if errors:
+        possible = _LIMITS[errors[0].name or ""]
         # A plugin that crashed has given its own share back.
         spent = [limits[name] for name in possible if name in limits and _is_spent(limits[name])]
     else:
-        unexplained = case.clues_for(Code.PLUGIN_CRASH_LOOPING)
-        clues = [clue for clue in unexplained if clue.suspect.role is Role.PLUGIN and not clue.line]
+        unexplained = node.errors_for(Code.PLUGIN_CRASH_LOOPING)
+        errors = [
+            error for error in unexplained if error.inspected.role is Role.PLUGIN and not error.line
+        ]
         possible = _LIMITS["instances-spent"]
         spent = [limits[name] for name in possible if name in limits and limits[name].exhausted]
-        if not clues or not spent:
+        if not errors or not spent:
             return
     limit = spent[0] if spent else limits.get(possible[0]) or Limit(name=possible[0])
     what = _SYSCTLS[limit.name][0] if limit.name in _SYSCTLS else "its own file descriptors"
     evidence = [f"{limit.name} is spent: the limit is {limit.max}"] if spent else []
     if holders := ", ".join(f"{holder.name} ({holder.count})" for holder in limit.holders):
         evidence.append(f"most are held by {holders}")
-    yield case.finding(
+    yield node.finding(
         code,
-        vendor=clues[0].vendor,
-        confirmed=bool(spent) and clues[0].signature is not None,
-        clues=clues,
-        summary=f"The {clues[0].suspect.role} has {'' if spent else 'probably '}run out of {what}.",
+        vendor=errors[0].vendor,
+        confirmed=bool(spent) and errors[0].signature is not None,
+        errors=errors,
+        summary=f"The {errors[0].inspected.role} has {'' if spent else 'probably '}run out of"
+        f" {what}.",
         evidence=evidence,
         fix=_limit_fix(limit, certain=bool(spent) or len(possible) == 1),
     )
@@ -157,13 +163,13 @@ def _limit_fix(limit: Limit, *, certain: bool) -> str:
     ) + ("" if certain else f" Only if it still fails, raise {descriptors}.")
 
 
-def crash_looping(case: NodeCase) -> Iterator[Finding]:
+def crash_looping(node: NodeContext) -> Iterator[Finding]:
     code = Code.PLUGIN_CRASH_LOOPING
-    for vendor, every in case.clues_by_vendor(code):
-        clues = [clue for clue in every if clue.suspect.trouble]
-        if not clues:
+    for vendor, every in node.errors_by_vendor(code):
+        errors = [error for error in every if error.inspected.failure]
+        if not errors:
             continue
-        first = clues[0]
+        first = errors[0]
         verb = {
             State.FAILING: "keeps failing",
             State.FLAPPING: "is running now, but keeps restarting",
@@ -171,15 +177,15 @@ def crash_looping(case: NodeCase) -> Iterator[Finding]:
         look = advice.kubectl(first.pod.metadata, "describe pod")
         if _state(first) is not State.WAITING:
             look = f"{advice.logs(first.pod)} --previous"
-        yield case.finding(
+        yield node.finding(
             code,
             vendor=vendor,
             confirmed=_state(first) is not State.WAITING,
-            clues=clues,
-            summary=f"The {VENDOR_NAMES[vendor]} {first.suspect.role} {verb}.",
+            errors=errors,
+            summary=f"The {VENDOR_NAMES[vendor]} {first.inspected.role} {verb}.",
             fix=first.advice or f"The cause is not one that is known here. Read on: {look}",
         )
 
 
-def _state(clue: Clue) -> State:
-    return clue.suspect.trouble.state if clue.suspect.trouble else State.WAITING
+def _state(error: ErrorMatch) -> State:
+    return error.inspected.failure.state if error.inspected.failure else State.WAITING

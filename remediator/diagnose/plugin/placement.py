@@ -8,9 +8,10 @@ from exporter.report.device_ids import NVIDIA
 from remediator.context import advice
 from remediator.context.fleet import Fleet
 from remediator.context.gpu_stack import GPU_WORDS
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.diagnose.plugin import absent
-from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.machine_types import would_show_gpus
 from remediator.model.maintenance import AMD_UPGRADE_TAINT, maintenance
 from remediator.model.objects import DaemonSet, Node, Taint
@@ -32,44 +33,51 @@ _OPT_OUTS = (
 )
 
 
-def not_scheduled(case: NodeCase) -> Iterator[Finding]:
-    stack = case.stack
+def not_scheduled(node: NodeContext) -> Iterator[Finding]:
+    stack = node.stack
     for vendor in stack.unserved:
         if stack.serving(vendor) or advice.plugin_is_host_service(stack):
             continue
         sets = stack.plugin_sets(vendor)
-        if reason := _on_purpose(case, vendor):
+        if reason := _on_purpose(node, vendor):
             fix = "Nothing, if that is meant. The plugin returns when that ends."
-            yield _finding(case, vendor, reason, fix, confirmed=True, severity=Severity.INFO)
+            yield _finding(node, vendor, reason, fix, confirmed=True, severity=Severity.INFO)
         elif not sets:
-            yield from _not_installed(case, vendor)
-        elif any(_places(case.node, each) for each in sets):
-            yield from _not_created(case, vendor, next(s for s in sets if _places(case.node, s)))
+            yield from _not_installed(node, vendor)
+        elif any(_places(node.object, each) for each in sets):
+            yield from _not_created(node, vendor, next(s for s in sets if _places(node.object, s)))
         else:
             # Of several, the one whose selector means this node.
-            closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
+            closest = min(sets, key=lambda each: bool(_mismatch(node.object, each)))
             yield _finding(
-                case, vendor, *_barriers(case.fleet, case.node, closest, "the node"), confirmed=True
+                node,
+                vendor,
+                *_barriers(node.fleet, node.object, closest, "the node"),
+                confirmed=True,
             )
 
 
-def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
+def kept_off_by_gpu_taint(node: NodeContext) -> Iterator[Finding]:
     """The plugin makes the usual signs of a GPU, so the taint that keeps it off may be the only."""
-    stack, fleet = case.stack, case.fleet
-    if not case.node.spec.taints or stack.gpus or would_show_gpus(case.node):
+    stack, fleet = node.stack, node.fleet
+    if not node.spec.taints or stack.gpus or would_show_gpus(node.object):
         return
-    if stack.coming_up or case.planned_work:
+    if stack.coming_up or node.planned_work:
         return
     for vendor in filter(stack.plugin_sets, fleet.plugin_sets):
         sets = stack.plugin_sets(vendor)
         possible = stack.offers_none(vendor) and not stack.lacks_gpus(vendor)
-        if not possible or stack.serving(vendor) or any(_places(case.node, each) for each in sets):
+        if (
+            not possible
+            or stack.serving(vendor)
+            or any(_places(node.object, each) for each in sets)
+        ):
             continue
-        closest = min(sets, key=lambda each: bool(_mismatch(case.node, each)))
-        marks = [each for each in _taints(case.node, closest) if GPU_WORDS.search(str(each))]
+        closest = min(sets, key=lambda each: bool(_mismatch(node.object, each)))
+        marks = [each for each in _taints(node.object, closest) if GPU_WORDS.search(str(each))]
         if marks and stack.is_awaited(vendor):
-            reason, fix = _barriers(case.fleet, case.node, closest, "the node")
-            yield case.finding(
+            reason, fix = _barriers(node.fleet, node.object, closest, "the node")
+            yield node.finding(
                 Code.PLUGIN_NOT_SCHEDULED,
                 vendor=vendor,
                 confirmed=False,
@@ -80,12 +88,12 @@ def kept_off_by_gpu_taint(case: NodeCase) -> Iterator[Finding]:
             )
 
 
-def lookups(case: NodeCase) -> Iterator[Lookup]:
-    stack = case.stack
+def lookups(node: NodeContext) -> Iterator[Lookup]:
+    stack = node.stack
     for vendor in stack.unserved:
         # While the capacity lasts, the plugin is being restarted.
         if not stack.serving(vendor) and not stack.capacity.get(vendor):
-            yield from absent.lookups(case.fleet, vendor)
+            yield from absent.lookups(node.fleet, vendor)
 
 
 def fleet_lookups(fleet: Fleet) -> Iterator[Lookup]:
@@ -142,49 +150,49 @@ def _places(node: Node, daemon_set: DaemonSet) -> bool:
     return not _taints(node, daemon_set) and not _mismatch(node, daemon_set)
 
 
-def _on_purpose(case: NodeCase, vendor: str) -> str | None:
-    if any(taint.key == AMD_UPGRADE_TAINT for taint in case.node.spec.taints):
-        return maintenance(case.node)
+def _on_purpose(node: NodeContext, vendor: str) -> str | None:
+    if any(taint.key == AMD_UPGRADE_TAINT for taint in node.spec.taints):
+        return maintenance(node.object)
     if vendor != NVIDIA:
         return None
-    labels = case.node.metadata.labels
+    labels = node.metadata.labels
     for key, value in _OPT_OUTS:
         if labels.get(key) == value:
             return f"the node has the label {key}={value}"
     paused = "paused-for-" in labels.get("nvidia.com/gpu.deploy.device-plugin", "")
-    return maintenance(case.node) if paused else None
+    return maintenance(node.object) if paused else None
 
 
-def _not_installed(case: NodeCase, vendor: str) -> Iterator[Finding]:
-    unread = case.view.unread
+def _not_installed(node: NodeContext, vendor: str) -> Iterator[Finding]:
+    unread = node.view.unread
     # Waiting is of no use unless some plugin is at work, if only as a service of the hosts.
-    may_come = Kind.DAEMON_SET in unread or vendor in case.fleet.offered_vendors
-    if (may_come and case.stack.coming_up) or case.resting or Kind.POD in unread:
+    may_come = Kind.DAEMON_SET in unread or vendor in node.fleet.offered_vendors
+    if (may_come and node.stack.coming_up) or node.in_maintenance or Kind.POD in unread:
         return
     if Kind.DAEMON_SET in unread:
-        taints = ", ".join(map(str, untolerated_taints(case.node, ()))) or "none"
+        taints = ", ".join(map(str, untolerated_taints(node.object, ()))) or "none"
         reason = f"no plugin pod is on the node, whose taints are: {taints}"
         fix = (
             "See with `kubectl get daemonsets -A` whether a plugin is installed, and may run there."
-            f" {absent.install_fix(case.fleet, vendor)}"
+            f" {absent.install_fix(node.fleet, vendor)}"
         )
     else:
         reason = "no DaemonSet in the cluster runs a device plugin that is known here"
-        fix = absent.install_fix(case.fleet, vendor)
-    confirmed = Kind.DAEMON_SET not in unread and case.report is not None
-    yield _finding(case, vendor, reason, fix, confirmed=confirmed)
+        fix = absent.install_fix(node.fleet, vendor)
+    confirmed = Kind.DAEMON_SET not in unread and node.report is not None
+    yield _finding(node, vendor, reason, fix, confirmed=confirmed)
 
 
-def _not_created(case: NodeCase, vendor: str, daemon_set: DaemonSet) -> Iterator[Finding]:
-    stack, metadata = case.stack, daemon_set.metadata
+def _not_created(node: NodeContext, vendor: str, daemon_set: DaemonSet) -> Iterator[Finding]:
+    stack, metadata = node.stack, daemon_set.metadata
     # The kubelet keeps the capacity for five minutes: until then, this is a restart.
     restarting = stack.capacity.get(vendor) or stack.is_recent(metadata.creation_timestamp)
-    refusal = absent.last_refusal(case.facts, daemon_set, case.now)
-    unseen = Kind.POD in case.view.unread and not refusal
-    if restarting or stack.coming_up or case.resting or unseen:
+    refusal = absent.last_refusal(node.facts, daemon_set, node.now)
+    unseen = Kind.POD in node.view.unread and not refusal
+    if restarting or stack.coming_up or node.in_maintenance or unseen:
         return
-    reason, fix = absent.why_no_pod(case.fleet, case.facts, daemon_set, case.node.name, "the node")
-    yield _finding(case, vendor, reason, fix, confirmed=False)
+    reason, fix = absent.why_no_pod(node.fleet, node.facts, daemon_set, node.name, "the node")
+    yield _finding(node, vendor, reason, fix, confirmed=False)
 
 
 def _barriers(fleet: Fleet, node: Node, daemon_set: DaemonSet, called: str) -> tuple[str, str]:
@@ -235,7 +243,7 @@ def _label_fix(node: Node, daemon_set: DaemonSet) -> str:
 
 
 def _finding(
-    case: NodeCase,
+    node: NodeContext,
     vendor: str,
     reason: str,
     fix: str,
@@ -243,12 +251,12 @@ def _finding(
     confirmed: bool,
     severity: Severity | None = None,
 ) -> Finding:
-    return case.finding(
+    return node.finding(
         Code.PLUGIN_NOT_SCHEDULED,
         vendor=vendor,
         confirmed=confirmed,
         severity=severity,
         summary=f"No {VENDOR_NAMES[vendor]} device plugin runs on the node, so it offers no GPU.",
-        evidence=[f"the node has a GPU: {case.stack.gpus[vendor]}", reason],
+        evidence=[f"the node has a GPU: {node.stack.gpus[vendor]}", reason],
         fix=fix,
     )

@@ -8,9 +8,10 @@ from exporter.report.device_ids import NVIDIA, device_vendor, inventory_doubt, r
 from exporter.report.schema import DEGRADED, FAILED, HEALTHY
 from remediator.context import advice
 from remediator.context.errors.matches import REGISTERED, error_line, log_of
-from remediator.context.node import NodeCase
-from remediator.context.pod_state import trouble_of
-from remediator.model.finding import Code, Finding, Severity
+from remediator.context.node import NodeContext
+from remediator.context.pod_state import failure_of
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Pod
 from remediator.model.plugins import VENDOR_NAMES
@@ -20,66 +21,66 @@ from remediator.model.text import count, excerpt, some_of
 from remediator.model.view import Kind
 
 
-def not_registered(case: NodeCase) -> Iterator[Finding]:
+def not_registered(node: NodeContext) -> Iterator[Finding]:
     """`causes` drops these where another finding explains the empty offer."""
-    stack = case.stack
-    if not stack.unserved and not case.suspects:
+    stack = node.stack
+    if not stack.unserved and not node.inspected_pods:
         return
     # With no sign of any GPU, a plugin's own word that it looked for one has to do.
-    hinted = [clue.vendor for clue in case.clues_for(Code.PLUGIN_NOT_REGISTERED)]
-    hinted += [vendor for vendor in VENDOR_NAMES if _is_awaited(case, vendor)]
+    hinted = [error.vendor for error in node.errors_for(Code.PLUGIN_NOT_REGISTERED)]
+    hinted += [vendor for vendor in VENDOR_NAMES if _is_awaited(node, vendor)]
     for vendor in sorted({*stack.unserved, *filter(stack.offers_none, hinted)}):
-        gpus = [gpu for gpu in case.report.gpus if gpu.vendor == vendor] if case.report else []
+        gpus = [gpu for gpu in node.report.gpus if gpu.vendor == vendor] if node.report else []
         if stack.coming_up or any(gpu.lost or gpu.health == FAILED for gpu in gpus):
             continue
         if plugins := stack.serving(vendor):
-            yield _from_pod(case, vendor, plugins[0])
+            yield _from_pod(node, vendor, plugins[0])
         elif advice.plugin_is_host_service(stack):
             fix = "The plugin is a service of the host. Read its journal and restart it there"
-            if case.node.status.node_info.os_image.startswith("Bottlerocket"):
+            if node.status.node_info.os_image.startswith("Bottlerocket"):
                 fix += ": systemctl restart nvidia-k8s-device-plugin"
-            yield _finding(case, vendor, "the plugin runs outside any pod", fix)
-        elif stack.capacity.get(vendor) and _would_return(case, vendor):
-            yield _restarting(case, vendor)
-        elif Kind.POD in case.view.unread:
+            yield _finding(node, vendor, "the plugin runs outside any pod", fix)
+        elif stack.capacity.get(vendor) and _would_return(node, vendor):
+            yield _restarting(node, vendor)
+        elif Kind.POD in node.view.unread:
             fix = "Diagnose again with the pods of all namespaces: the plugin's will say why."
-            yield _finding(case, vendor, "the plugin's pod could not be looked for", fix)
+            yield _finding(node, vendor, "the plugin's pod could not be looked for", fix)
 
 
-def _is_awaited(case: NodeCase, vendor: str) -> bool:
+def _is_awaited(node: NodeContext, vendor: str) -> bool:
     """Pods wait for the vendor's GPUs, no node offers any, and this one may have some."""
-    stack, fleet = case.stack, case.fleet
+    stack, fleet = node.stack, node.fleet
     if not stack.is_awaited(vendor) or vendor in fleet.offered_vendors:
         return False
     return bool(stack.serving(vendor)) and not stack.lacks_gpus(vendor) and not fleet.autoscaler
 
 
-def _would_return(case: NodeCase, vendor: str) -> bool:
-    sets = case.stack.plugin_sets(vendor)
-    return any(why_not_placed(each, case.node) is None for each in sets)
+def _would_return(node: NodeContext, vendor: str) -> bool:
+    sets = node.stack.plugin_sets(vendor)
+    return any(why_not_placed(each, node.object) is None for each in sets)
 
 
-def _restarting(case: NodeCase, vendor: str) -> Finding:
+def _restarting(node: NodeContext, vendor: str) -> Finding:
     """Keeps the finding, and so its incident, open while a restart has yet to prove itself."""
     fix = "Wait: it should offer the GPUs within a minute or two."
-    return _finding(case, vendor, "the plugin is just starting", fix, severity=Severity.INFO)
+    return _finding(node, vendor, "the plugin is just starting", fix, severity=Severity.INFO)
 
 
-def _from_pod(case: NodeCase, vendor: str, plugin: Pod) -> Finding:
-    stack = case.stack
+def _from_pod(node: NodeContext, vendor: str, plugin: Pod) -> Finding:
+    stack = node.stack
     # Any error but the one that a restart is known to cure stands against a restart.
-    errors = [
-        clue
-        for clue in case.clues_for(Code.PLUGIN_CRASH_LOOPING, vendor)
-        if clue.pod is plugin and clue.advice and clue.name != "sandbox-recreated"
+    blockers = [
+        error
+        for error in node.errors_for(Code.PLUGIN_CRASH_LOOPING, vendor)
+        if error.pod is plugin and error.advice and error.name != "sandbox-recreated"
     ]
-    if errors:
-        return _finding(case, vendor, errors[0].evidence[-1], errors[0].advice, plugin)
-    if stack.plugin_is_young(vendor) or trouble_of(plugin, case.now):
-        return _restarting(case, vendor)
-    log = log_of(case.view, plugin)
+    if blockers:
+        return _finding(node, vendor, blockers[0].evidence[-1], blockers[0].advice, plugin)
+    if stack.plugin_is_young(vendor) or failure_of(plugin, node.now):
+        return _restarting(node, vendor)
+    log = log_of(node.view, plugin)
     complaint = error_line(REGISTERED.split(log)[-1])
-    doubt = _doubt(case, vendor) or _never_worked(case, vendor, log, complaint)
+    doubt = _doubt(node, vendor) or _never_worked(node, vendor, log, complaint)
     restart = f"Restart the device plugin: {advice.delete(plugin)}"
     if doubt:
         check = "/dev/dri has a card and a render device"
@@ -87,15 +88,15 @@ def _from_pod(case: NodeCase, vendor: str, plugin: Pod) -> Finding:
             check = "`nvidia-smi` lists the GPUs, and that `dmesg` has no Xid"
         restart = f"Check on the node that {check}. {restart}"
     evidence = doubt or "the driver has the GPUs, and none has a fault"
-    if complaint and not case.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
+    if complaint and not node.errors_for(Code.PLUGIN_NOT_REGISTERED, vendor):
         evidence += f"; the plugin's log says: {excerpt(complaint)}"
-    return _finding(case, vendor, evidence, restart, plugin, confirmed=doubt is None)
+    return _finding(node, vendor, evidence, restart, plugin, confirmed=doubt is None)
 
 
-def _never_worked(case: NodeCase, vendor: str, log: str, complaint: str | None) -> str | None:
+def _never_worked(node: NodeContext, vendor: str, log: str, complaint: str | None) -> str | None:
     """The Node keeps a resource at 0 for good. Without it, the set-up may never have been right."""
-    stack = case.stack
-    if vendor in stack.capacity or case.clues_for(Code.PLUGIN_NOT_REGISTERED, vendor):
+    stack = node.stack
+    if vendor in stack.capacity or node.errors_for(Code.PLUGIN_NOT_REGISTERED, vendor):
         return None
     set_up = vendor == NVIDIA and stack.host.runtime is not None
     if complaint is None and (set_up or REGISTERED.search(log)):
@@ -103,25 +104,25 @@ def _never_worked(case: NodeCase, vendor: str, log: str, complaint: str | None) 
     return "nothing shows that the plugin has ever seen the GPUs"
 
 
-def _doubt(case: NodeCase, vendor: str) -> str | None:
-    report = case.report
+def _doubt(node: NodeContext, vendor: str) -> str | None:
+    report = node.report
     if report is None:
         return "no fresh report says whether the GPUs and their driver work"
     if not report.is_ok("podresources"):
         return "the exporter cannot ask the kubelet what it offers"
-    if any(device_vendor(device.resource, device.id) == vendor for device in case.devices.offered):
+    if any(device_vendor(device.resource, device.id) == vendor for device in node.devices.offered):
         return "the kubelet has the devices, but the Node does not show them: check the kubelet"
     gpus = [gpu for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside]
     if not gpus or any(gpu.health not in (HEALTHY, DEGRADED) for gpu in gpus):
         why = inventory_doubt(report, vendor)
         return "the health of a GPU is not known" + (f": {why}" if why else "")
-    if case.stack.capacity.get(vendor) and not report.is_ok("kmsg"):
+    if node.stack.capacity.get(vendor) and not report.is_ok("kmsg"):
         return "the plugin may have marked every GPU unhealthy, and the kernel log is not known"
-    return inventory_doubt(report, vendor) or maintenance(case.node)
+    return inventory_doubt(report, vendor) or maintenance(node.object)
 
 
 def _finding(
-    case: NodeCase,
+    node: NodeContext,
     vendor: str,
     evidence: str,
     fix: str,
@@ -130,14 +131,14 @@ def _finding(
     confirmed: bool = False,
     severity: Severity | None = None,
 ) -> Finding:
-    stack, code = case.stack, Code.PLUGIN_NOT_REGISTERED
-    return case.finding(
+    stack, code = node.stack, Code.PLUGIN_NOT_REGISTERED
+    return node.finding(
         code,
-        case.node.status.node_info.boot_id,
+        node.status.node_info.boot_id,
         vendor=vendor,
         confirmed=confirmed,
         severity=severity,
-        clues=case.clues_for(code, vendor),
+        errors=node.errors_for(code, vendor),
         pods=[plugin.key] if plugin else [],
         summary=f"The node offers no {VENDOR_NAMES[vendor]} GPU"
         + (", although its device plugin is running." if plugin else "."),
@@ -146,19 +147,19 @@ def _finding(
     )
 
 
-def unlisted_gpus(case: NodeCase) -> Iterator[Finding]:
+def unlisted_gpus(node: NodeContext) -> Iterator[Finding]:
     """The plugin lists the GPUs once, so one that came up later stays unused."""
-    stack, report = case.stack, case.report
+    stack, report = node.stack, node.report
     listed = stack.capacity.get(NVIDIA, 0)
-    if report is None or not 0 < listed < len(report.gpus) or not case.devices.all_ids_work:
+    if report is None or not 0 < listed < len(report.gpus) or not node.devices.all_ids_work:
         return
-    offered = {device.id for device in case.devices.offered}
+    offered = {device.id for device in node.devices.offered}
     fit = (gpu for gpu in report.gpus if gpu.health == HEALTHY and gpu.vendor == NVIDIA)
     whole = (gpu for gpu in fit if not gpu.set_aside and not gpu.mig_enabled)
     left_out = [gpu.uuid for gpu in whole if gpu.uuid and gpu.uuid not in offered]
     plugins = stack.serving(NVIDIA)
     if left_out and plugins and len(offered) == listed and not stack.plugin_is_young(NVIDIA):
-        yield case.finding(
+        yield node.finding(
             Code.PLUGIN_NOT_REGISTERED,
             "partly",
             vendor=NVIDIA,
@@ -172,14 +173,14 @@ def unlisted_gpus(case: NodeCase) -> Iterator[Finding]:
         )
 
 
-def stale_resources(case: NodeCase) -> Iterator[Finding]:
+def stale_resources(node: NodeContext) -> Iterator[Finding]:
     """Resources of an earlier MIG layout that the Node still advertises."""
-    if case.report is None or not case.report.is_ok("podresources"):
+    if node.report is None or not node.report.is_ok("podresources"):
         return
-    served = {resource.name for resource in case.report.resources if resource.devices}
+    served = {resource.name for resource in node.report.resources if resource.devices}
     stale = {
         name: quantity
-        for name, quantity in case.node.status.allocatable.items()
+        for name, quantity in node.status.allocatable.items()
         if "/" in name
         and name not in served
         and resource_vendor(name) == NVIDIA
@@ -188,19 +189,19 @@ def stale_resources(case: NodeCase) -> Iterator[Finding]:
     if (
         not stale
         or NVIDIA not in map(resource_vendor, served)
-        or case.stack.plugin_is_young(NVIDIA)
+        or node.stack.plugin_is_young(NVIDIA)
     ):
         return
     listed = ", ".join(f"{name}: {quantity}" for name, quantity in stale.items())
     path = "/status/capacity/" + next(iter(stale)).replace("~", "~0").replace("/", "~1")
     patch = json.dumps([{"op": "remove", "path": path}], separators=(",", ":"))
     options = ["--subresource", "status", "--type", "json", "-p", patch]
-    yield case.finding(
+    yield node.finding(
         Code.NODE_RESOURCES_STALE,
         vendor=NVIDIA,
         confirmed=False,
         summary="The Node advertises GPU resources that no plugin serves.",
         evidence=[f"allocatable has {listed}", f"the kubelet serves {', '.join(sorted(served))}"],
         fix="Restarting the plugin does not clear them. Drain the node and restart the kubelet. For"
-        f" each that stays: {shlex.join(['kubectl', 'patch', 'node', case.node.name, *options])}",
+        f" each that stays: {shlex.join(['kubectl', 'patch', 'node', node.name, *options])}",
     )

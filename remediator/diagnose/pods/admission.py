@@ -7,16 +7,17 @@ from datetime import datetime
 
 from remediator.context import advice
 from remediator.context.errors.rejections import Rejection
-from remediator.context.health import can_tell, unfit
-from remediator.context.node import NodeCase
+from remediator.context.health import is_conclusive, why_unfit
+from remediator.context.node import NodeContext
 from remediator.context.pod_state import last_end, started_at
 from remediator.context.rejected_pods import (
     RejectedPod,
     created_at,
     rejections_by_cause,
 )
+from remediator.model.catalog import Code, Severity
 from remediator.model.cordon import our_cordon
-from remediator.model.finding import Code, Finding, Severity
+from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.plugins import Role
 from remediator.model.resources import amount, gpu_requests, likely_vendor, other_devices
@@ -28,19 +29,19 @@ _ONGOING_SECONDS = 900
 _FORGOTTEN_SECONDS = 86400
 
 
-def rejected_pods(case: NodeCase) -> Iterator[Finding]:
-    for rejection, refusals in rejections_by_cause(case).items():
-        yield _finding(case, rejection, refusals)
+def rejected_pods(node: NodeContext) -> Iterator[Finding]:
+    for rejection, refusals in rejections_by_cause(node).items():
+        yield _finding(node, rejection, refusals)
 
 
-def complaints_of_a_lost_gpu(case: NodeCase) -> list[str]:
+def complaints_of_a_lost_gpu(node: NodeContext) -> list[str]:
     """Those since the node last restarted, which may have brought the GPU back."""
-    restarted = case.stack.restarted_at if case.stack.restless else None
+    restarted = node.stack.restarted_at if node.stack.unstable_pods else None
     return [
         f"{newest.pod.key} was rejected: {excerpt(newest.message)}"
-        for rejection, (newest, *_) in rejections_by_cause(case).items()
+        for rejection, (newest, *_) in rejections_by_cause(node).items()
         if rejection.name == "gpu-lost"
-        and case.seconds_since(newest.at) < _FORGOTTEN_SECONDS
+        and node.seconds_since(newest.at) < _FORGOTTEN_SECONDS
         and (restarted is None or newest.at >= restarted)
     ]
 
@@ -50,21 +51,21 @@ def _once_ran(pod: Pod) -> bool:
     return any(end and end.started_at for end in map(last_end, pod.statuses))
 
 
-def _finding(case: NodeCase, rejection: Rejection, refusals: list[RejectedPod]) -> Finding:
+def _finding(node: NodeContext, rejection: Rejection, refusals: list[RejectedPod]) -> Finding:
     newest, pods = refusals[0], [refusal.pod for refusal in refusals]
     resource = newest.resource
     code, vendor = Code.POD_REJECTED_AT_ADMISSION, likely_vendor(resource)
-    accepted = [p for p in case.pods if not p.rejected and resource in gpu_requests(p.spec)]
+    accepted = [p for p in node.pods if not p.rejected and resource in gpu_requests(p.spec)]
     others = some_of(sorted(other_devices(newest.pod.spec)))
     meaning = rejection.meaning.format(others=others)
-    admitted = max((created_at(case, pod) for pod in accepted if pod.statuses), default=None)
-    streak = _streak(case, pods, admitted)
-    age = case.seconds_since(newest.at)
-    mark = our_cordon(case.node)
+    admitted = max((created_at(node, pod) for pod in accepted if pod.statuses), default=None)
+    streak = _streak(node, pods, admitted)
+    age = node.seconds_since(newest.at)
+    record = our_cordon(node.object)
     # Our cordon stops the rejections without curing their cause.
-    fenced = mark is not None and mark.finding == code
-    ongoing = len(streak) >= _STREAK and (age < _ONGOING_SECONDS or fenced)
-    offered = amount(case.node.status.allocatable.get(resource, 0))
+    cordoned = record is not None and record.finding == code
+    ongoing = len(streak) >= _STREAK and (age < _ONGOING_SECONDS or cordoned)
+    offered = amount(node.status.allocatable.get(resource, 0))
     free = offered - sum(gpu_requests(pod.spec)[resource] for pod in accepted if not pod.finished)
     evidence = [f"{newest.pod.key}, {duration(max(age, 0))} ago: {excerpt(newest.message)}"]
     summary = f"The kubelet rejected {count(len(pods), 'pod')}: {meaning}."
@@ -74,9 +75,9 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[RejectedPod]) 
         summary = f"The node rejects every GPU pod, {len(pods):,} so far: {meaning}."
         if free > 0:
             evidence.append(f"the scheduler sees {free} free {resource} here, and sends more pods")
-        if doubt := _doubt(case, rejection):
+        if doubt := _doubt(node, rejection):
             fix += f" The node is not cordoned for this, as {doubt}."
-            fix += f" If it goes on, run `{advice.cordon(case.node)}`."
+            fix += f" If it goes on, run `{advice.cordon(node.object)}`."
         else:
             severity = Severity.CRITICAL
     elif not ongoing and (
@@ -90,9 +91,9 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[RejectedPod]) 
         fix = "The node is full. Remove the pod's nodeName, so that the scheduler makes it wait."
     if any(pod.metadata.controller is None for pod in pods):
         fix += " A pod with no controller is not created again by itself."
-    selector = f"status.phase=Failed,spec.nodeName={case.node.name}"
+    selector = f"status.phase=Failed,spec.nodeName={node.name}"
     clear = ["kubectl", "-n", newest.pod.metadata.namespace, "delete", "pods", "--field-selector"]
-    return case.finding(
+    return node.finding(
         code,
         rejection.name,
         vendor=vendor,
@@ -106,28 +107,32 @@ def _finding(case: NodeCase, rejection: Rejection, refusals: list[RejectedPod]) 
     )
 
 
-def _doubt(case: NodeCase, rejection: Rejection) -> str | None:
+def _doubt(node: NodeContext, rejection: Rejection) -> str | None:
     """Why the rejections are no ground for a cordon."""
     if not rejection.proves_a_fault:
         return "pods can cause it on a node that is well"
-    report = case.report
-    if report and can_tell(case) and not (case.devices.dead_offers or any(map(unfit, report.gpus))):
+    report = node.report
+    if (
+        report
+        and is_conclusive(node)
+        and not (node.devices.dead_offers or any(map(why_unfit, report.gpus)))
+    ):
         return "its exporter finds every GPU healthy"
     return None
 
 
-def _streak(case: NodeCase, pods: list[Pod], admitted: datetime | None) -> list[Pod]:
+def _streak(node: NodeContext, pods: list[Pod], admitted: datetime | None) -> list[Pod]:
     """The new pods rejected since one was admitted, and since anything last restarted."""
-    stack = case.stack
+    stack = node.stack
     starts = [
-        started_at(case.view.pods[key])
+        started_at(node.view.pods[key])
         for key, component in stack.components.items()
         if component.role is Role.PLUGIN
     ]
     since = max(filter(None, (admitted, stack.restarted_at, *starts)), default=None)
     if stack.coming_up:
         return []
-    new = (pod for pod in pods if since is None or created_at(case, pod) >= since)
+    new = (pod for pod in pods if since is None or created_at(node, pod) >= since)
     return [pod for pod in new if not _once_ran(pod) and _heeds_a_cordon(pod)]
 
 

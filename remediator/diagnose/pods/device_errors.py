@@ -5,31 +5,32 @@ from collections.abc import Iterator
 
 from exporter.report.device_ids import NVIDIA, find_gpu, is_mig, is_nvidia_uuid
 from remediator.context import advice
-from remediator.context.errors.matches import Clue
+from remediator.context.errors.matches import ErrorMatch
 from remediator.context.errors.start_errors import StartError, start_error
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.context.pod_state import failing_since
 from remediator.diagnose.pods.pinned import pinned_pods
 from remediator.diagnose.vendors.nvidia import cdi_specs
-from remediator.model.finding import Code, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.text import excerpt
 
 _GENERATE = "`sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`"
 
 
-def toolkit_errors(case: NodeCase) -> Iterator[Finding]:
+def toolkit_errors(node: NodeContext) -> Iterator[Finding]:
     code = Code.POD_DEVICE_UNRESOLVABLE
-    for vendor, every in case.clues_by_vendor(code):
-        clues = _not_pinned(case, every)
-        for name in dict.fromkeys(clue.name or "" for clue in clues):
-            alike = [clue for clue in clues if clue.name == name]
-            yield case.finding(
+    for vendor, every in node.errors_by_vendor(code):
+        errors = _not_pinned(node, every)
+        for name in dict.fromkeys(error.name or "" for error in errors):
+            alike = [error for error in errors if error.name == name]
+            yield node.finding(
                 code,
                 name,
                 vendor=vendor,
                 confirmed=False,
-                clues=alike,
+                errors=alike,
                 summary="A container cannot use the GPU that it was given."
                 if alike[0].source == "log"
                 else "The container runtime cannot give a pod its GPU.",
@@ -37,40 +38,40 @@ def toolkit_errors(case: NodeCase) -> Iterator[Finding]:
             )
 
 
-def _not_pinned(case: NodeCase, clues: list[Clue]) -> list[Clue]:
+def _not_pinned(node: NodeContext, errors: list[ErrorMatch]) -> list[ErrorMatch]:
     """A pod that holds a dead id has a finding of its own."""
-    pinned = {held.pod.key for held in case.devices.dead_holdings}
-    return [clue for clue in clues if clue.pod.key not in pinned]
+    pinned = {held.pod.key for held in node.devices.dead_pod_devices}
+    return [error for error in errors if error.pod.key not in pinned]
 
 
-def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
+def unresolvable_devices(node: NodeContext) -> Iterator[Finding]:
     failing = [
-        (suspect.pod, error)
-        for suspect in case.suspects
-        if suspect.trouble and (error := start_error(case.facts, suspect.pod, case.now))
+        (inspected.pod, error)
+        for inspected in node.inspected_pods
+        if inspected.failure and (error := start_error(node.facts, inspected.pod, node.now))
     ]
     if not failing:
         return
-    pinned = {key for finding in pinned_pods(case) for key in finding.pods}
+    pinned = {key for finding in pinned_pods(node) for key in finding.pods}
     by_id: dict[str, list[tuple[Pod, StartError]]] = defaultdict(list)
     for pod, error in failing:
         # An ended pod holds nothing, and what failed it may be long repaired.
         if pod.key not in pinned and not (pod.finished and error.may_mean_vanished):
-            held = [holding.device.id for holding in case.devices.holdings if holding.pod is pod]
+            held = [each.device.id for each in node.devices.pod_devices if each.pod is pod]
             by_id[error.device_id or min(held, default="")].append((pod, error))
-    for finding in cdi_specs.instances_not_in_the_spec(case):
+    for finding in cdi_specs.instances_not_in_the_spec(node):
         by_id.pop(finding.devices[0], None)
     for device_id, failures in by_id.items():
         pod, error = failures[0]
-        gpu = find_gpu(case.report, device_id) if case.report else None
+        gpu = find_gpu(node.report, device_id) if node.report else None
         present = gpu is not None and not gpu.lost
         malformed = bool(device_id) and not is_nvidia_uuid(device_id)
         evidence = [f"container {error.container} of {pod.key}: {excerpt(error.cause)}"]
-        still_present = present and _was_probed_since(case, pod)
+        still_present = present and _was_probed_since(node, pod)
         if present:
             when = "so it has not vanished" if still_present else "by a report older than the error"
             evidence.append(f"the driver has {device_id}, {when}")
-        yield case.finding(
+        yield node.finding(
             Code.POD_DEVICE_UNRESOLVABLE,
             device_id,
             vendor=NVIDIA,
@@ -81,21 +82,21 @@ def unresolvable_devices(case: NodeCase) -> Iterator[Finding]:
             if device_id
             else "The container runtime cannot resolve a pod's GPU.",
             evidence=evidence,
-            fix=_fix(case, error, device_id, present=present),
+            fix=_fix(node, error, device_id, present=present),
         )
 
 
-def _was_probed_since(case: NodeCase, pod: Pod) -> bool:
+def _was_probed_since(node: NodeContext, pod: Pod) -> bool:
     """A pod can fail for a vanished GPU seconds before the exporter notices."""
-    began, probed = failing_since(pod), case.reported_at
+    began, probed = failing_since(pod), node.reported_at
     if began is None or probed is None:
         return probed is not None
     # Times are whole seconds, and a snapshot has no later report to wait for.
-    return probed > began if case.view.live else probed >= began
+    return probed > began if node.view.live else probed >= began
 
 
-def _fix(case: NodeCase, error: StartError, device_id: str, *, present: bool) -> str:
-    plugins = case.stack.serving(NVIDIA)
+def _fix(node: NodeContext, error: StartError, device_id: str, *, present: bool) -> str:
+    plugins = node.stack.serving(NVIDIA)
     restart = f": {advice.delete(plugins[0])}" if plugins else "."
     loops = "A new pod would fail in the same way."
     if device_id.startswith("/"):
@@ -139,18 +140,18 @@ def _fix(case: NodeCase, error: StartError, device_id: str, *, present: bool) ->
     )
 
 
-def lost_access(case: NodeCase) -> Iterator[Finding]:
+def lost_access(node: NodeContext) -> Iterator[Finding]:
     code = Code.POD_LOST_DEVICE_ACCESS
-    if code in case.clues and (clues := _not_pinned(case, case.clues[code])):
-        yield case.finding(
+    if code in node.errors and (errors := _not_pinned(node, node.errors[code])):
+        yield node.finding(
             code,
             vendor=NVIDIA,
             confirmed=False,
             severity=Severity.WARNING,
-            clues=clues,
+            errors=errors,
             summary="A container has lost access to its GPU, as after `systemctl daemon-reload`.",
-            evidence=["the driver works on the host"] if case.stack.driver_answers else [],
+            evidence=["the driver works on the host"] if node.stack.driver_answers else [],
             fix="To prevent it, run `sudo nvidia-ctk system create-dev-char-symlinks --create-all`"
             " on the node at each boot, or inject devices by CDI. Only a new container gets the GPU"
-            f" back: {advice.delete(clues[0].pod)}",
+            f" back: {advice.delete(errors[0].pod)}",
         )

@@ -10,7 +10,8 @@ import msgspec
 from exporter.report.device_ids import resource_vendor
 from remediator.context.errors.matches import events_of
 from remediator.context.fleet import Fleet
-from remediator.model.finding import Code, Confidence, Finding, Severity, finding_id
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.maintenance import AMD_UPGRADE_TAINT
 from remediator.model.objects import Condition, Node, Pod, Taint
 from remediator.model.resources import amount, container_requests, gpu_requests, likely_vendor
@@ -78,12 +79,12 @@ def lookups(fleet: Fleet) -> Iterator[Lookup]:
 
 def _groups(fleet: Fleet) -> dict[tuple[str, str], list[tuple[Pod, _Verdict]]]:
     groups = defaultdict(list)
-    judge = _Judge(fleet)
+    checker = _FitChecker(fleet)
     for pod in fleet.unscheduled:
         if not _was_refused(fleet, pod):
             continue
         for resource, wanted in sorted(gpu_requests(pod.spec).items()):
-            if verdict := judge.verdict(pod, resource, wanted):
+            if verdict := checker.verdict(pod, resource, wanted):
                 groups[verdict.cause, resource].append((pod, verdict))
                 break
     return groups
@@ -126,7 +127,7 @@ def _autoscaler(fleet: Fleet, pod: Pod) -> str | None:
     return fleet.autoscaler
 
 
-class _Judge:
+class _FitChecker:
     """Remembers its verdicts: thousands of pending pods have a few shapes between them."""
 
     def __init__(self, fleet: Fleet) -> None:
@@ -144,10 +145,10 @@ class _Judge:
         if key not in self._verdicts:
             if len(self._verdicts) * len(self._view.nodes) >= _MOST_COMPARISONS:
                 return _by_the_scheduler(pod, resource, _WAIT, Severity.INFO)
-            self._verdicts[key] = self._judge(pod, resource, wanted)
+            self._verdicts[key] = self._check(pod, resource, wanted)
         return self._verdicts[key]
 
-    def _judge(self, pod: Pod, resource: str, wanted: int) -> _Verdict | None:
+    def _check(self, pod: Pod, resource: str, wanted: int) -> _Verdict | None:
         nodes = self._view.nodes.values()
         offers = {node.name: amount(node.status.allocatable.get(resource, 0)) for node in nodes}
         if not any(offers.values()):

@@ -5,60 +5,61 @@ from itertools import groupby
 
 from exporter.report.device_ids import Presence, find_gpu
 from remediator.context import advice
-from remediator.context.devices import Holding
+from remediator.context.devices import PodDevice
 from remediator.context.errors.start_errors import StartError, start_error
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.diagnose.plugin.stale_inventory import (
     what_the_driver_has,
 )
-from remediator.model.finding import Code, Confidence, Finding, Severity
+from remediator.model.catalog import Code, Severity
+from remediator.model.finding import Confidence, Finding
 from remediator.model.objects import Pod
 from remediator.model.text import count, excerpt, some_of
 
 
-def pinned_pods(case: NodeCase) -> Iterator[Finding]:
+def pinned_pods(node: NodeContext) -> Iterator[Finding]:
     pinned = set()
-    for key, holdings in groupby(sorted(case.devices.dead_holdings, key=_pod_key), key=_pod_key):
+    for key, devices in groupby(sorted(node.devices.dead_pod_devices, key=_pod_key), key=_pod_key):
         pinned.add(key)
-        yield _pinned(case, list(holdings))
-    for pod, _, trouble in case.suspects:
-        if trouble is None or pod.key in pinned:
+        yield _pinned(node, list(devices))
+    for pod, _, failure in node.inspected_pods:
+        if failure is None or pod.key in pinned:
             continue
-        error = start_error(case.facts, pod, case.now)
-        if error and error.may_mean_vanished and not _disproved(case, pod, error):
-            yield _perhaps_pinned(case, pod, error)
+        error = start_error(node.facts, pod, node.now)
+        if error and error.may_mean_vanished and not _disproved(node, pod, error):
+            yield _perhaps_pinned(node, pod, error)
 
 
-def pinned_id(case: NodeCase, pod: Pod) -> str:
-    return case.id_for(Code.POD_PINNED_TO_VANISHED_GPU, pod.key, pod.metadata.uid)
+def pinned_id(node: NodeContext, pod: Pod) -> str:
+    return node.id_for(Code.POD_PINNED_TO_VANISHED_GPU, pod.key, pod.metadata.uid)
 
 
-def _pod_key(held: Holding) -> str:
+def _pod_key(held: PodDevice) -> str:
     return held.pod.key
 
 
-def _pinned(case: NodeCase, holdings: list[Holding]) -> Finding:
-    pod = holdings[0].pod
-    ids = tuple(sorted({held.device.id for held in holdings}))
-    proven = any(held.proven for held in holdings)
-    evidence = [f"the kubelet ties the pod to {some_of(ids)}", what_the_driver_has(case, ids)]
+def _pinned(node: NodeContext, devices: list[PodDevice]) -> Finding:
+    pod = devices[0].pod
+    ids = tuple(sorted({held.device.id for held in devices}))
+    proven = any(held.proven for held in devices)
+    evidence = [f"the kubelet ties the pod to {some_of(ids)}", what_the_driver_has(node, ids)]
     if not proven:
         evidence.append("only by name: the kubelet's checkpoint did not give the pod's UID")
-    if error := start_error(case.facts, pod, case.now):
+    if error := start_error(node.facts, pod, node.now):
         evidence.append(_symptom(error))
     return Finding(
-        id=pinned_id(case, pod),
+        id=pinned_id(node, pod),
         code=Code.POD_PINNED_TO_VANISHED_GPU,
         severity=Severity.CRITICAL,
         confidence=Confidence.CONFIRMED if proven else Confidence.SUSPECTED,
-        node=case.node.name,
+        node=node.name,
         pods=(pod.key,),
         devices=ids,
         summary=f"Pod {pod.key} is pinned to a GPU that is gone. No restart of it can succeed.",
         evidence=tuple(evidence),
         fix=(
             "First stop the kubelet offering that id, or the replacement gets it again. Then: "
-            if case.devices.dead_offers
+            if node.devices.dead_offers
             else "Replace the pod: "
         )
         + advice.delete(pod)
@@ -66,24 +67,24 @@ def _pinned(case: NodeCase, holdings: list[Holding]) -> Finding:
     )
 
 
-def _disproved(case: NodeCase, pod: Pod, error: StartError) -> bool:
+def _disproved(node: NodeContext, pod: Pod, error: StartError) -> bool:
     """What the driver has and the kubelet says outranks any error text."""
-    named = find_gpu(case.report, error.device_id) if case.report and error.device_id else None
+    named = find_gpu(node.report, error.device_id) if node.report and error.device_id else None
     if named and not named.lost:
         return True
-    held = [h.device.presence for h in case.devices.holdings if h.pod is pod]
+    held = [h.device.presence for h in node.devices.pod_devices if h.pod is pod]
     if held:
         return all(presence is Presence.PRESENT for presence in held)
-    return case.report is not None and case.report.is_ok("podresources")
+    return node.report is not None and node.report.is_ok("podresources")
 
 
-def _perhaps_pinned(case: NodeCase, pod: Pod, error: StartError) -> Finding:
+def _perhaps_pinned(node: NodeContext, pod: Pod, error: StartError) -> Finding:
     return Finding(
-        id=pinned_id(case, pod),
+        id=pinned_id(node, pod),
         code=Code.POD_PINNED_TO_VANISHED_GPU,
         severity=Severity.WARNING,
         confidence=Confidence.SUSPECTED,
-        node=case.node.name,
+        node=node.name,
         pods=(pod.key,),
         devices=(error.device_id,) if error.device_id else (),
         summary=f"Pod {pod.key} may be pinned to a GPU that is gone.",

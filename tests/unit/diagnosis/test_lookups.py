@@ -8,7 +8,7 @@ import pytest
 from remediator.cluster.lookups import fetch
 from remediator.cluster.snapshot import load_snapshot
 from remediator.context.fleet import Fleet
-from remediator.context.node import cases_without_history
+from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import all_lookups, diagnose_cluster, diagnose_node, fleet_findings
 from remediator.model.objects import Pod
 from remediator.model.policy import Policy
@@ -84,17 +84,17 @@ SITUATIONS = {
 def test_what_is_fetched(fleet_of, situation):
     snapshot, wanted = SITUATIONS[situation]
     fleet = fleet_of(snapshot)
-    assert set(all_lookups(fleet, cases_without_history(fleet))) == wanted
+    assert set(all_lookups(fleet, contexts_without_history(fleet))) == wanted
 
 
 def test_a_few_failing_workloads_speak_for_a_node(fleet_of):
     fleet = fleet_of(cluster(node(), *(pod(f"job-{n}", status=crashing()) for n in range(50))))
-    assert len({lookup.key for lookup in all_lookups(fleet, cases_without_history(fleet))}) == 3
+    assert len({lookup.key for lookup in all_lookups(fleet, contexts_without_history(fleet))}) == 3
 
 
 def test_a_live_run_links_waiting_pods_to_the_same_cause(fleet_of):
     fleet = fleet_of(cluster(node(gpus=0), pending_pod(), status=crashing()))
-    nodes = [diagnose_node(case) for case in cases_without_history(fleet)]
+    nodes = [diagnose_node(context) for context in contexts_without_history(fleet)]
     cause, symptom = diagnose_cluster(fleet, nodes).findings
     assert (symptom.caused_by, fleet_findings(fleet)) == (cause.id, [symptom])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from tests.unit.builders import crashing, daemon_pod, daemon_set, diagnose, node, pending_pod
 from tests.unit.diagnosis.stacks import cluster, rejection, storm, told
 

@@ -11,14 +11,14 @@ import msgspec
 
 from remediator.cluster.snapshot import load_snapshot
 from remediator.context.fleet import Fleet
-from remediator.context.node import cases_without_history
+from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import diagnose_node
-from remediator.model.incidents import Past
+from remediator.model.incidents import IncidentHistory
 from remediator.model.policy import Policy
 from remediator.model.step import Action, Attempt, Outcome, Step
 from remediator.remedy.attention import attention
 from remediator.remedy.budget import Budget
-from remediator.remedy.draft import Guards
+from remediator.remedy.draft import RailContext
 from remediator.remedy.journal import Journal
 from remediator.remedy.plan import plan_nodes
 from tests.unit import builders as make
@@ -181,15 +181,15 @@ class Decision(make.Result):
 
     def __init__(self, objects, *attempts, before=(), config=None, store_error=None, urgent=None):
         """`before` are earlier states that the same process has seen."""
-        past, policy = Past(), msgspec.convert(config or {}, Policy)
+        past, policy = IncidentHistory(), msgspec.convert(config or {}, Policy)
         for state in (*before, objects):
             with tempfile.TemporaryDirectory() as scratch:
                 view, now, _ = load_snapshot(make.Snapshot(state).write(Path(scratch, "snapshot")))
             fleet = Fleet(view, policy, now, past)
-            nodes = [diagnose_node(case) for case in cases_without_history(fleet)]
+            nodes = [diagnose_node(context) for context in contexts_without_history(fleet)]
             for node in nodes:
-                past.update(node.case.node.name, node.findings, now, sure=node.sure)
-        guards = Guards(
+                past.update(node.name, node.findings, now, conclusive=node.conclusive)
+        guards = RailContext(
             Journal(attempts), Budget(fleet, urgent=urgent), None, lambda _: store_error
         )
         plans = list(plan_nodes(nodes, guards).values())

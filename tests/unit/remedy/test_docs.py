@@ -11,7 +11,7 @@ from msgspec import inspect
 from remediator.cli.config import load_policy
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
-from remediator.model.rail import PASSING, Rail
+from remediator.model.rail import TEMPORARY, RailName
 from remediator.model.step import Action
 from tests.unit.builders import dry_run
 from tests.unit.remedy.histories.judge import Invariant
@@ -60,8 +60,8 @@ def settings(section, prefix=""):
 def test_every_rail_step_and_invariant_is_listed():
     rails = table(SAFETY, "rail")
 
-    assert list(rails) == list(Rail)
-    assert {name for name, (_, temporary) in rails.items() if temporary == "yes"} == PASSING
+    assert list(rails) == list(RailName)
+    assert {name for name, (_, temporary) in rails.items() if temporary == "yes"} == TEMPORARY
     assert set(table(SAFETY, "step")) == set(Action)
     assert [each for each in Invariant if each not in SAFETY.lower()] == []
 

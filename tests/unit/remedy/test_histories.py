@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from remediator.model.cordon import read_mark
+from remediator.model.cordon import read_cordon_record
 from remediator.model.step import Action
 from tests.unit.remedy.histories.history import live_through
 from tests.unit.remedy.histories.judge import Invariant, Violation
@@ -42,15 +42,19 @@ def none_of_them(*args, **kwargs):
 
 
 def any_marked_cordon(node):
-    return read_mark(node) if node.spec.unschedulable else None
+    return read_cordon_record(node) if node.spec.unschedulable else None
 
 
-def every_holding(case, gpu):
-    return case.devices.holdings
+def every_holding(node, gpu):
+    return node.devices.pod_devices
 
 
 WITHOUT = {
-    "sparing other GPUs' pods": ("remedy.victims.stranded", every_holding, Invariant.HEALTHY_POD),
+    "sparing other GPUs' pods": (
+        "remedy.victims.unusable_devices",
+        every_holding,
+        Invariant.HEALTHY_POD,
+    ),
     "gpu-pods-remain": ("remedy.plan.hand_off_block", nothing, Invariant.HEALTHY_POD),
     "cordon ownership": ("remedy.plan.our_cordon", any_marked_cordon, Invariant.FOREIGN_CORDON),
     "cordon-budget": ("remedy.budget.Budget.cordon_overrun", nothing, Invariant.BUDGET),

@@ -36,10 +36,10 @@ def test_a_time_out_of_range_in_our_annotation(since):
 def raising_on_the_first_node(monkeypatch, module, name):
     real = getattr(module, name)
 
-    def fails(case, *arguments):
-        if case.node.name == NODE:
+    def fails(node, *arguments):
+        if node.name == NODE:
             raise OverflowError("odd")
-        return real(case, *arguments)
+        return real(node, *arguments)
 
     monkeypatch.setattr(module, name, fails)
 

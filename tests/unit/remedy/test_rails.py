@@ -8,9 +8,9 @@ import pytest
 
 from remediator.cluster.listing import LISTED_TYPES
 from remediator.model.policy import Policy
-from remediator.model.rail import Rail
+from remediator.model.rail import RailName
 from remediator.model.view import View
-from remediator.reconcile.reconciler import Rounds
+from remediator.reconcile.reconciler import Reconciler
 from remediator.store.store import Store
 from tests.unit import builders as make
 from tests.unit.builders import DAY, HOUR, MINUTE, NOW, dry_run, gpu, gpu_id, mig_id
@@ -44,7 +44,7 @@ def rail(name, action):
     """A scene takes whether the rail should hold, and returns the result."""
 
     def register(scene):
-        SCENES[Rail(name)] = action, scene
+        SCENES[RailName(name)] = action, scene
         return scene
 
     return register
@@ -295,7 +295,7 @@ def first_rail(result, action):
     return next(step["blocked_by"] for step in steps if step["action"] == action)
 
 
-@pytest.mark.parametrize("name", Rail)
+@pytest.mark.parametrize("name", RailName)
 def test_it_holds_and_its_twin_goes(name):
     action, scene = SCENES[name]
 
@@ -317,7 +317,7 @@ def test_a_nodes_wrong_clock_neither_skips_nor_stretches_mig_settling(behind, ag
         for item in earlier(ago, objects):
             if item["kind"] in LISTED_TYPES:
                 view.put(msgspec.convert(item, LISTED_TYPES[item["kind"]]))
-        rounds = Rounds(store, Policy(trust_unproven_reports=True), now, dry_run=True)
+        rounds = Reconciler(store, Policy(trust_unproven_reports=True), now, dry_run=True)
         fleet = rounds.fleet(view, now)
         return rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now)).plan
 

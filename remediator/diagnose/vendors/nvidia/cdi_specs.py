@@ -5,32 +5,33 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA, find_gpu, is_mig, whole_device
 from exporter.report.schema import Partition
 from remediator.context import advice
-from remediator.context.node import NodeCase
+from remediator.context.node import NodeContext
 from remediator.context.pod_state import cannot_be_created
-from remediator.model.finding import Code, Finding
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 
 _PLUGINS_KIND = "k8s.device-plugin.nvidia.com/gpu"
 
 
-def instances_not_in_the_spec(case: NodeCase) -> Iterator[Finding]:
+def instances_not_in_the_spec(node: NodeContext) -> Iterator[Finding]:
     """By the report alone: the runtime's error names whichever id the pod asks it for."""
-    stack = case.stack
-    if not stack.restless or stack.plugin_is_young(NVIDIA):
+    stack = node.stack
+    if not stack.unstable_pods or stack.plugin_is_young(NVIDIA):
         return
     kinds = (each for each in stack.host.cdi_devices or () if each.kind == _PLUGINS_KIND)
     named = next((each.devices for each in kinds), None)
     if named is None:
         return
     stuck: dict[str, list[str]] = {}
-    for held in case.devices.holdings:
+    for held in node.devices.pod_devices:
         if held.proven and cannot_be_created(held.pod):
-            for instance in _instances(case, held.device.id):
+            for instance in _instances(node, held.device.id):
                 if {instance.id, *instance.aliases}.isdisjoint(named):
                     stuck.setdefault(instance.id, []).append(held.pod.key)
                     break
     plugins = stack.serving(NVIDIA)
     for device_id, pods in stuck.items():
-        yield case.finding(
+        yield node.finding(
             Code.POD_DEVICE_UNRESOLVABLE,
             device_id,
             vendor=NVIDIA,
@@ -47,8 +48,8 @@ def instances_not_in_the_spec(case: NodeCase) -> Iterator[Finding]:
         )
 
 
-def _instances(case: NodeCase, device_id: str) -> list[Partition]:
+def _instances(node: NodeContext, device_id: str) -> list[Partition]:
     """The one that the id names, or any on the GPU that it is a share of."""
-    gpu = find_gpu(case.report, whole_device(device_id)) if case.report else None
+    gpu = find_gpu(node.report, whole_device(device_id)) if node.report else None
     instances = gpu.partitions or () if gpu and not gpu.lost else ()
     return [i for i in instances if not is_mig(device_id) or device_id in (i.id, *i.aliases)]

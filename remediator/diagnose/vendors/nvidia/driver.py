@@ -5,47 +5,48 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA
 from remediator.context import advice
 from remediator.context.health import lacks_fabric
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Finding
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.plugins import Role
 from remediator.model.text import some_of
 
 
-def version_mismatch(case: NodeCase) -> Iterator[Finding]:
-    stack, code = case.stack, Code.DRIVER_VERSION_MISMATCH
-    clues, evidence = case.clues_for(code), []
-    if case.report and case.report.source("nvml").reason == "VersionMismatch":
+def version_mismatch(node: NodeContext) -> Iterator[Finding]:
+    stack, code = node.stack, Code.DRIVER_VERSION_MISMATCH
+    errors, evidence = node.errors_for(code), []
+    if node.report and node.report.source("nvml").reason == "VersionMismatch":
         evidence.append("the exporter cannot start NVML: driver/library version mismatch")
     driver = stack.host.nvidia_driver
     module, library = (driver.module_version, driver.library_version) if driver else (None, None)
     if module and library and module != library and not stack.driver_answers:
         evidence.append(f"the loaded kernel module is {module}, and the library is {library}")
-    if not clues and (not evidence or stack.installing):
+    if not errors and (not evidence or stack.installing):
         return
-    yield case.finding(
+    yield node.finding(
         code,
         vendor=NVIDIA,
         confirmed=bool(evidence),
         critical=bool(evidence),
-        clues=clues,
+        errors=errors,
         summary="The NVIDIA libraries do not match the loaded kernel module, so no new GPU"
         " container can start.",
         evidence=evidence,
-        fix=f"Run `{advice.cordon(case.node)}`, let the running pods finish (they still work, and"
+        fix=f"Run `{advice.cordon(node.object)}`, let the running pods finish (they still work, and"
         " could not start again here), and reboot. Restarting the plugin cannot help. Then keep the"
         " NVIDIA packages out of automatic upgrades.",
     )
 
 
-def driver_too_old(case: NodeCase) -> Iterator[Finding]:
-    if clues := case.clues_for(Code.DRIVER_TOO_OLD):
-        gpus = case.report.gpus if case.report else ()
+def driver_too_old(node: NodeContext) -> Iterator[Finding]:
+    if errors := node.errors_for(Code.DRIVER_TOO_OLD):
+        gpus = node.report.gpus if node.report else ()
         versions = [gpu.driver_version for gpu in gpus if gpu.driver_version]
-        yield case.finding(
+        yield node.finding(
             Code.DRIVER_TOO_OLD,
             vendor=NVIDIA,
             confirmed=False,
-            clues=clues,
+            errors=errors,
             summary="A container needs a newer NVIDIA driver than it finds.",
             evidence=[f"the node's driver is {version}" for version in versions[:1]],
             fix="Use an image built for the CUDA version that `nvidia-smi` shows on the node, or"
@@ -54,20 +55,20 @@ def driver_too_old(case: NodeCase) -> Iterator[Finding]:
         )
 
 
-def fabric_manager_down(case: NodeCase) -> Iterator[Finding]:
-    stack, code = case.stack, Code.FABRIC_MANAGER_DOWN
-    clues, evidence = case.clues_for(code), []
+def fabric_manager_down(node: NodeContext) -> Iterator[Finding]:
+    stack, code = node.stack, Code.FABRIC_MANAGER_DOWN
+    errors, evidence = node.errors_for(code), []
     driver = stack.host.nvidia_driver
     switches = driver.nvswitches if driver and driver.fabric_manager_running is False else None
     # It cannot start without the driver, and passed-through GPUs are their guest's business.
     if switches and stack.driver_answers and NVIDIA in stack.gpus and not stack.coming_up:
         evidence.append(f"NVSwitches on the bus: {switches}; no nv-fabricmanager runs")
     waiting = [
-        gpu.pci_address for gpu in (case.report.gpus if case.report else ()) if lacks_fabric(gpu)
+        gpu.pci_address for gpu in (node.report.gpus if node.report else ()) if lacks_fabric(gpu)
     ]
     if waiting:
         evidence.append(f"these GPUs have not joined the NVLink fabric: {some_of(waiting)}")
-    if not clues and not evidence:
+    if not errors and not evidence:
         return
     version = f" ({driver.module_version})" if driver and driver.module_version else ""
     where = (
@@ -78,15 +79,15 @@ def fabric_manager_down(case: NodeCase) -> Iterator[Finding]:
         where = (
             f"The driver's pod starts it, and `{advice.logs(installers[0])}` says why it stopped."
         )
-    yield case.finding(
+    yield node.finding(
         code,
         vendor=NVIDIA,
         confirmed=bool(evidence),
         critical=bool(evidence),
-        clues=clues,
+        errors=errors,
         summary="CUDA cannot start: the GPUs look fine, but the NVSwitch fabric is not set up.",
         evidence=evidence,
         fix=f"The fabric manager must run, in exactly the driver's version{version}. {where} On"
         " Blackwell boards it also needs the kernel modules mlx5_ib and ib_umad. Until then:"
-        f" {advice.cordon(case.node)}",
+        f" {advice.cordon(node.object)}",
     )

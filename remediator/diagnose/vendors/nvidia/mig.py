@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import Gpu
 from remediator.context import advice
-from remediator.context.errors.matches import Clue, log_of
-from remediator.context.node import NodeCase
+from remediator.context.errors.matches import ErrorMatch, log_of
+from remediator.context.node import NodeContext
 from remediator.diagnose.vendors.nvidia.runtime import too_old_for_mig
-from remediator.model.finding import Code, Finding
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.plugins import GKE_PLUGIN_LABELS, Role, run_by_operator, setting
 from remediator.model.scheduling import has_labels
@@ -20,38 +21,38 @@ _LOGGED_STRATEGY = re.compile(r"\"migStrategy\": \"(\w+)\"")
 _ON_DEMAND = "hami.io/node-nvidia-register"
 
 
-def _in_mig_mode(case: NodeCase) -> list[Gpu]:
+def _in_mig_mode(node: NodeContext) -> list[Gpu]:
     """Empty where instances are made on demand, or the stack is not up yet."""
-    stack = case.stack
-    gpus = [gpu for gpu in case.report.gpus if gpu.mig_enabled] if case.report else []
-    if not gpus or _ON_DEMAND in case.node.metadata.annotations:
+    stack = node.stack
+    gpus = [gpu for gpu in node.report.gpus if gpu.mig_enabled] if node.report else []
+    if not gpus or _ON_DEMAND in node.metadata.annotations:
         return []
     if stack.has_allocator(NVIDIA) or stack.coming_up:
         return []
     return [gpu for gpu in gpus if not gpu.lost and not gpu.set_aside]
 
 
-def hides_instances(case: NodeCase) -> bool:
-    return any(gpu.partitions for gpu in _in_mig_mode(case)) and _none_offered(case)
+def hides_instances(node: NodeContext) -> bool:
+    return any(gpu.partitions for gpu in _in_mig_mode(node)) and _none_offered(node)
 
 
-def instances_missing(case: NodeCase) -> Iterator[Finding]:
+def instances_missing(node: NodeContext) -> Iterator[Finding]:
     code = Code.MIG_INSTANCES_MISSING
-    clues = case.clues_for(code)
-    gpus = _in_mig_mode(case)
-    if not clues and not gpus:
+    errors = node.errors_for(code)
+    gpus = _in_mig_mode(node)
+    if not errors and not gpus:
         return
     empty = [gpu for gpu in gpus if gpu.partitions == ()]
     # An absent list is unknown, and worth a suspicion only while nothing is offered.
-    unlisted = [gpu for gpu in gpus if gpu.partitions is None and case.stack.offers_none(NVIDIA)]
-    if not (clues or empty or unlisted):
+    unlisted = [gpu for gpu in gpus if gpu.partitions is None and node.stack.offers_none(NVIDIA)]
+    if not (errors or empty or unlisted):
         return
     slots = some_of([gpu.pci_address for gpu in empty or unlisted])
-    yield case.finding(
+    yield node.finding(
         code,
         vendor=NVIDIA,
         confirmed=bool(empty),
-        clues=clues,
+        errors=errors,
         devices=[gpu.uuid or gpu.pci_address for gpu in empty or unlisted],
         summary="MIG mode is on with no instances, so the GPU can run nothing.",
         evidence=[f"in MIG mode, and listing no instance: {slots}"] if slots else [],
@@ -61,62 +62,64 @@ def instances_missing(case: NodeCase) -> Iterator[Finding]:
     )
 
 
-def not_exposed(case: NodeCase) -> Iterator[Finding]:
-    stack, code = case.stack, Code.MIG_NOT_EXPOSED
-    clues = case.clues_for(code)
-    split = [gpu for gpu in _in_mig_mode(case) if gpu.partitions]
-    if not split and not clues:
+def not_exposed(node: NodeContext) -> Iterator[Finding]:
+    stack, code = node.stack, Code.MIG_NOT_EXPOSED
+    errors = node.errors_for(code)
+    split = [gpu for gpu in _in_mig_mode(node) if gpu.partitions]
+    if not split and not errors:
         return
     plugins = stack.serving(NVIDIA)
-    hidden = bool(split and plugins) and _none_offered(case)
-    if not clues and (not hidden or stack.plugin_is_young(NVIDIA)):
+    hidden = bool(split and plugins) and _none_offered(node)
+    if not errors and (not hidden or stack.plugin_is_young(NVIDIA)):
         return
-    cause = _cause(case, plugins[0] if plugins else None, clues)
+    cause = _cause(node, plugins[0] if plugins else None, errors)
     if cause is None and stack.offers_none(NVIDIA):
         return  # nothing points to MIG: the plugin offers no device at all
     why, fix = cause or ("no cause is known", f"Read the plugin's log: {advice.logs(plugins[0])}")
     instances = sum(len(gpu.partitions or ()) for gpu in split)
     has = [f"the driver has {count(instances, 'MIG instance')}"] if split else []
-    yield case.finding(
+    yield node.finding(
         code,
         vendor=NVIDIA,
         confirmed=hidden,
-        clues=clues,
+        errors=errors,
         pods=[pod.key for pod in plugins],
         devices=[gpu.uuid or gpu.pci_address for gpu in split],
         summary="The node has MIG instances, and offers none of them."
         if hidden
-        else f"The {clues[0].suspect.role} cannot list the node's MIG instances.",
+        else f"The {errors[0].inspected.role} cannot list the node's MIG instances.",
         evidence=[*has, why],
         fix=f"{fix} Then restart, in this order: the kubelet"
         f" (`{advice.service_of(stack, 'kubelet')}`), the device plugin, feature discovery.",
     )
 
 
-def _none_offered(case: NodeCase) -> bool:
-    if case.report is None or not case.report.is_ok("podresources") or case.devices.dead_offers:
+def _none_offered(node: NodeContext) -> bool:
+    if node.report is None or not node.report.is_ok("podresources") or node.devices.dead_offers:
         return False
     # An empty answer while the Node shows devices is a restart, or every device marked unhealthy.
-    in_step = bool(case.devices.offered) or not case.stack.capacity.get(NVIDIA)
-    return in_step and not case.devices.offers_partitions
+    in_step = bool(node.devices.offered) or not node.stack.capacity.get(NVIDIA)
+    return in_step and not node.devices.offers_partitions
 
 
-def _cause(case: NodeCase, plugin: Pod | None, clues: list[Clue]) -> tuple[str, str] | None:
-    if clues and clues[0].name == "mig-not-uniform":
-        return "the GPUs are not all split alike", clues[0].advice
-    if too_old_for_mig(case.stack):
+def _cause(
+    node: NodeContext, plugin: Pod | None, errors: list[ErrorMatch]
+) -> tuple[str, str] | None:
+    if errors and errors[0].name == "mig-not-uniform":
+        return "the GPUs are not all split alike", errors[0].advice
+    if too_old_for_mig(node.stack):
         return "the container toolkit cannot pass MIG's devices on", "Upgrade the toolkit."
-    strategy = _strategy(case, plugin) if plugin else None
-    blind = [pod for pod in _readers(case, plugin, clues) if not _may_monitor(pod)]
-    if plugin and strategy == "none" and not clues:
+    strategy = _strategy(node, plugin) if plugin else None
+    blind = [pod for pod in _readers(node, plugin, errors) if not _may_monitor(pod)]
+    if plugin and strategy == "none" and not errors:
         return "the plugin's MIG strategy is none", _strategy_fix(plugin)
-    if blind and (clues or strategy in ("single", "mixed")):
+    if blind and (errors or strategy in ("single", "mixed")):
         commands = " and ".join(f"`{advice.set_env(pod, f'{_MONITOR}=all')}`" for pod in blind)
         return (
             f"{_MONITOR} is not set in {some_of([pod.key for pod in blind])}",
             f"Run {commands}, and give those containers the capability SYS_ADMIN.",
         )
-    if clues:
+    if errors:
         return (
             f"the pod is privileged or sets {_MONITOR}, and is refused all the same",
             "Check that it has the capability SYS_ADMIN, and that `nvidia-container-cli --version`"
@@ -125,12 +128,12 @@ def _cause(case: NodeCase, plugin: Pod | None, clues: list[Clue]) -> tuple[str, 
     return None
 
 
-def _readers(case: NodeCase, plugin: Pod | None, clues: list[Clue]) -> list[Pod]:
-    if clues:
-        return [clue.pod for clue in clues]
+def _readers(node: NodeContext, plugin: Pod | None, errors: list[ErrorMatch]) -> list[Pod]:
+    if errors:
+        return [error.pod for error in errors]
     if plugin is None or has_labels(plugin.metadata.labels, GKE_PLUGIN_LABELS):
         return []
-    return [] if _may_monitor(plugin) else [plugin, *case.stack.serving(NVIDIA, Role.DISCOVERY)]
+    return [] if _may_monitor(plugin) else [plugin, *node.stack.serving(NVIDIA, Role.DISCOVERY)]
 
 
 def _may_monitor(pod: Pod) -> bool:
@@ -138,10 +141,10 @@ def _may_monitor(pod: Pod) -> bool:
     return setting(pod, _MONITOR) is not None or any(each.privileged for each in contexts)
 
 
-def _strategy(case: NodeCase, plugin: Pod) -> str | None:
-    if logged := _LOGGED_STRATEGY.findall(log_of(case.view, plugin)):
+def _strategy(node: NodeContext, plugin: Pod) -> str | None:
+    if logged := _LOGGED_STRATEGY.findall(log_of(node.view, plugin)):
         return str(logged[-1])
-    labelled = case.node.metadata.labels.get("nvidia.com/mig.strategy")
+    labelled = node.metadata.labels.get("nvidia.com/mig.strategy")
     if stated := setting(plugin, "MIG_STRATEGY", "--mig-strategy") or labelled:
         return stated
     elsewhere = setting(plugin, "CONFIG_FILE", "--config-file") is not None

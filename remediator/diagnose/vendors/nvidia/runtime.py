@@ -7,10 +7,11 @@ from functools import lru_cache
 from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import Runtime
 from remediator.context import advice
-from remediator.context.errors.matches import REGISTERED, Clue, log_of
-from remediator.context.gpu_stack import Stack
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Finding
+from remediator.context.errors.matches import REGISTERED, ErrorMatch, log_of
+from remediator.context.gpu_stack import GpuStack
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.plugins import GKE_PLUGIN_LABELS, Role, run_by_operator
 from remediator.model.resources import uses_gpus
@@ -21,38 +22,43 @@ _MIG_CAPABILITIES = (1, 3, 0)  # the first libnvidia-container that knows /dev/n
 _CDI_BY_DEFAULT = (1, 18, 0)
 
 
-def runtime_findings(case: NodeCase) -> Iterator[Finding]:
-    stack = case.stack
-    clues = case.clues_for(Code.RUNTIME_NOT_CONFIGURED)
-    pod = clues[0].pod if clues else _plugin_in_doubt(case)
+def runtime_findings(node: NodeContext) -> Iterator[Finding]:
+    stack = node.stack
+    errors = node.errors_for(Code.RUNTIME_NOT_CONFIGURED)
+    pod = errors[0].pod if errors else _plugin_in_doubt(node)
     if pod is None:
         return
-    if clues and not clues[0].suspect.role and not uses_gpus(pod) and not stack.offers_none(NVIDIA):
-        yield _asks_for_none(case, clues)
+    if (
+        errors
+        and not errors[0].inspected.role
+        and not uses_gpus(pod)
+        and not stack.offers_none(NVIDIA)
+    ):
+        yield _asks_for_none(node, errors)
         return
     runtime = stack.host.runtime or Runtime()
-    fault = _config_fault(stack, runtime, pod, failing=bool(clues))
+    fault = _config_fault(stack, runtime, pod, failing=bool(errors))
     if not fault and runtime.restart_pending and _nvidia_handlers(runtime):
-        yield _restart_pending(case, runtime, pod, clues)
-    elif fault or clues:
-        yield case.finding(
+        yield _restart_pending(node, runtime, pod, errors)
+    elif fault or errors:
+        yield node.finding(
             Code.RUNTIME_NOT_CONFIGURED,
             vendor=NVIDIA,
-            confirmed=bool(fault) and (bool(clues) or stack.host.cdi_kinds is not None),
-            clues=clues,
+            confirmed=bool(fault) and (bool(errors) or stack.host.cdi_kinds is not None),
+            errors=errors,
             pods=[pod.key],
             summary="Containers do not get the NVIDIA runtime, so they see no GPU."
             if stack.offers_none(NVIDIA)
             else "A pod does not get the NVIDIA runtime.",
             evidence=[fault] if fault else [],
-            fix=_fix(stack, runtime, pod, clues),
+            fix=_fix(stack, runtime, pod, errors),
         )
-    elif _lacks_cdi_spec(case):
-        yield case.finding(
+    elif _lacks_cdi_spec(node):
+        yield node.finding(
             Code.RUNTIME_NOT_CONFIGURED,
             vendor=NVIDIA,
             confirmed=False,
-            clues=case.clues_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA),
+            errors=node.errors_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA),
             summary="Containers get NVIDIA's libraries, but no GPU.",
             evidence=[f"toolkit {stack.host.toolkit_version} has written no CDI spec"],
             fix="On the node, read `journalctl -u nvidia-cdi-refresh`, and run `sudo nvidia-ctk cdi"
@@ -60,27 +66,27 @@ def runtime_findings(case: NodeCase) -> Iterator[Finding]:
         )
 
 
-def _asks_for_none(case: NodeCase, clues: list[Clue]) -> Finding:
-    return case.finding(
+def _asks_for_none(node: NodeContext, errors: list[ErrorMatch]) -> Finding:
+    return node.finding(
         Code.RUNTIME_NOT_CONFIGURED,
         vendor=NVIDIA,
         confirmed=False,
-        clues=clues,
+        errors=errors,
         summary="A pod needs NVIDIA's runtime, and asks for no GPU.",
-        fix=clues[0].advice or "Add `nvidia.com/gpu: 1` to its container's resources.limits.",
+        fix=errors[0].advice or "Add `nvidia.com/gpu: 1` to its container's resources.limits.",
     )
 
 
-def _plugin_in_doubt(case: NodeCase) -> Pod | None:
+def _plugin_in_doubt(node: NodeContext) -> Pod | None:
     """A plugin that offers nothing, and has not shown that it can see the GPUs."""
-    stack = case.stack
+    stack = node.stack
     if not stack.offers_none(NVIDIA) or not stack.driver_answers or NVIDIA not in stack.gpus:
         return None
-    if stack.capacity.get(NVIDIA) or case.devices.offered or stack.coming_up:
+    if stack.capacity.get(NVIDIA) or node.devices.offered or stack.coming_up:
         return None
     for pod in stack.serving(NVIDIA):
         mounts_libraries = has_labels(pod.metadata.labels, GKE_PLUGIN_LABELS)
-        if not mounts_libraries and not REGISTERED.search(log_of(case.view, pod)):
+        if not mounts_libraries and not REGISTERED.search(log_of(node.view, pod)):
             return pod
     return None
 
@@ -91,7 +97,7 @@ def _nvidia_handlers(runtime: Runtime) -> tuple[str, ...] | None:
     return tuple(name for name in runtime.handlers if "nvidia" in name)
 
 
-def _config_fault(stack: Stack, runtime: Runtime, pod: Pod, *, failing: bool) -> str | None:
+def _config_fault(stack: GpuStack, runtime: Runtime, pod: Pod, *, failing: bool) -> str | None:
     """What in the runtime's files keeps NVIDIA's runtime from this pod."""
     handlers = _nvidia_handlers(runtime)
     if handlers is None:
@@ -113,31 +119,33 @@ def _config_fault(stack: Stack, runtime: Runtime, pod: Pod, *, failing: bool) ->
     )
 
 
-def _restart_pending(case: NodeCase, runtime: Runtime, pod: Pod, clues: list[Clue]) -> Finding:
-    name = _runtime_name(case.stack)
+def _restart_pending(
+    node: NodeContext, runtime: Runtime, pod: Pod, errors: list[ErrorMatch]
+) -> Finding:
+    name = _runtime_name(node.stack)
     files = some_of(runtime.changed_files) or runtime.config_path or "its config"
-    return case.finding(
+    return node.finding(
         Code.RUNTIME_RESTART_PENDING,
         vendor=NVIDIA,
         # Docker reloads on SIGHUP, so an older process proves nothing.
-        confirmed=bool(clues) and name != "docker",
-        clues=clues,
+        confirmed=bool(errors) and name != "docker",
+        errors=errors,
         pods=[pod.key],
         summary=f"The config of {name} is right, but {name} has not been restarted since.",
         evidence=[f"{files} changed after {name} started"],
-        fix=f"On the node, run `{advice.service_of(case.stack, name)}`. Then: {advice.delete(pod)}",
+        fix=f"On the node, run `{advice.service_of(node.stack, name)}`. Then: {advice.delete(pod)}",
     )
 
 
-def _runtime_name(stack: Stack) -> str:
+def _runtime_name(stack: GpuStack) -> str:
     reported = stack.host.runtime.name if stack.host.runtime else None
     name = reported or stack.node.status.node_info.container_runtime_version.partition(":")[0]
     return {"docker": "docker", "cri-o": "crio", "crio": "crio"}.get(name, "containerd")
 
 
-def _fix(stack: Stack, runtime: Runtime, pod: Pod, clues: list[Clue]) -> str:
-    if clues and clues[0].advice:
-        return clues[0].advice
+def _fix(stack: GpuStack, runtime: Runtime, pod: Pod, errors: list[ErrorMatch]) -> str:
+    if errors and errors[0].advice:
+        return errors[0].advice
     name, flavour = _runtime_name(stack), advice.distribution(stack)
     restart = advice.service_of(stack, name)
     asks = bool(pod.spec.runtime_class_name)
@@ -146,7 +154,7 @@ def _fix(stack: Stack, runtime: Runtime, pod: Pod, clues: list[Clue]) -> str:
             "The node is fine: CRI-O gives containers their GPUs by a hook or by CDI, and needs no"
             f" handler. Remove runtimeClassName from {pod.key}."
         )
-    if run_by_operator(pod) or (clues and clues[0].suspect.role is Role.TOOLKIT):
+    if run_by_operator(pod) or (errors and errors[0].inspected.role is Role.TOOLKIT):
         return _operator_fix(flavour)
     in_use = any(plugin.spec.runtime_class_name for plugin in stack.serving(NVIDIA))
     if not asks and (in_use or flavour in ("k3s", "rke2", "talos") or _has_spare_handler(runtime)):
@@ -176,7 +184,7 @@ def _has_spare_handler(runtime: Runtime) -> bool:
     return bool(handlers) and runtime.default not in (handlers or ()) and runtime.name != "docker"
 
 
-def _runtime_class_fix(stack: Stack, runtime: Runtime, pod: Pod) -> str:
+def _runtime_class_fix(stack: GpuStack, runtime: Runtime, pod: Pod) -> str:
     flavour, handlers = advice.distribution(stack), _nvidia_handlers(runtime)
     handler = handlers[0] if handlers and "nvidia" not in handlers else "nvidia"
     patch = advice.patch_pod_spec(advice.daemon_set_name(pod), {"runtimeClassName": handler})
@@ -210,7 +218,7 @@ def _operator_fix(flavour: str | None) -> str:
     )
 
 
-def _toolkit_version(stack: Stack) -> tuple[int, ...] | None:
+def _toolkit_version(stack: GpuStack) -> tuple[int, ...] | None:
     return _version(stack.host.toolkit_version or "")
 
 
@@ -220,14 +228,14 @@ def _version(text: str) -> tuple[int, ...] | None:
     return tuple(map(int, match.groups())) if match else None
 
 
-def _lacks_cdi_spec(case: NodeCase) -> bool:
-    version = _toolkit_version(case.stack)
+def _lacks_cdi_spec(node: NodeContext) -> bool:
+    version = _toolkit_version(node.stack)
     expects_spec = version is not None and version >= _CDI_BY_DEFAULT
-    found_none = case.clues_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA)
-    return expects_spec and case.stack.host.cdi_kinds == () and bool(found_none)
+    found_none = node.errors_for(Code.PLUGIN_NOT_REGISTERED, NVIDIA)
+    return expects_spec and node.stack.host.cdi_kinds == () and bool(found_none)
 
 
-def too_old_for_mig(stack: Stack) -> bool:
+def too_old_for_mig(stack: GpuStack) -> bool:
     version, driver = _toolkit_version(stack), stack.host.nvidia_driver
     if version is None or version >= _MIG_CAPABILITIES or stack.report is None:
         return False
@@ -235,23 +243,23 @@ def too_old_for_mig(stack: Stack) -> bool:
     return uses_dev and any(gpu.partitions for gpu in stack.report.gpus)
 
 
-def old_toolkit(case: NodeCase) -> Iterator[Finding]:
-    stack, code = case.stack, Code.TOOLKIT_TOO_OLD
-    clues, driver = case.clues_for(code), stack.host.nvidia_driver
+def old_toolkit(node: NodeContext) -> Iterator[Finding]:
+    stack, code = node.stack, Code.TOOLKIT_TOO_OLD
+    errors, driver = node.errors_for(code), stack.host.nvidia_driver
     for_mig = too_old_for_mig(stack) and (
-        bool(case.clues_for(Code.MIG_NOT_EXPOSED)) or not case.devices.offers_partitions
+        bool(node.errors_for(Code.MIG_NOT_EXPOSED)) or not node.devices.offers_partitions
     )
-    if not clues and not for_mig:
+    if not errors and not for_mig:
         return
     version = stack.host.toolkit_version
     evidence = [f"libnvidia-container is {version}"] if version else []
     if for_mig:
         evidence.append("MIG through /dev/nvidia-caps needs 1.3.0 or later")
-    yield case.finding(
+    yield node.finding(
         code,
         vendor=NVIDIA,
         confirmed=for_mig and driver is not None and bool(driver.dev_capabilities),
-        clues=clues,
+        errors=errors,
         summary="The NVIDIA Container Toolkit is older than the driver or the host needs.",
         evidence=evidence,
         fix="Upgrade nvidia-container-toolkit and libnvidia-container1 together on the node (with"

@@ -10,8 +10,9 @@ from remediator.context import advice
 from remediator.context.errors.matches import log_of
 from remediator.context.errors.xids import HARMLESS_XIDS, xids_in
 from remediator.context.expected_gpus import expected_gpus
-from remediator.context.node import NodeCase
-from remediator.model.finding import Code, Finding
+from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Pod
 from remediator.model.text import count, excerpt
@@ -22,33 +23,33 @@ _MARKED_UNHEALTHY = re.compile(
 _CANNOT_WATCH_HEALTH = re.compile(r"too old to support healthchecking")
 
 
-def unhealthy_marks(case: NodeCase) -> list[str]:
+def unhealthy_marks(node: NodeContext) -> list[str]:
     """The lines in which the running plugin withdrew a device."""
-    plugins = case.stack.serving(NVIDIA) if case.stack.unhealthy_devices(NVIDIA) else []
-    log = log_of(case.view, plugins[0]) if plugins else ""
+    plugins = node.stack.serving(NVIDIA) if node.stack.unhealthy_devices(NVIDIA) else []
+    log = log_of(node.view, plugins[0]) if plugins else ""
     return [line for line in log.splitlines() if _MARKED_UNHEALTHY.search(line)]
 
 
-def withheld_gpus(case: NodeCase) -> Iterator[Finding]:
-    stack, report = case.stack, case.report
+def withheld_gpus(node: NodeContext) -> Iterator[Finding]:
+    stack, report = node.stack, node.report
     short = stack.unhealthy_devices(NVIDIA)
-    if not short or case.devices.dead_offers or stack.coming_up or stack.plugin_is_young(NVIDIA):
+    if not short or node.devices.dead_offers or stack.coming_up or stack.plugin_is_young(NVIDIA):
         return
-    plugins, marks = stack.serving(NVIDIA), unhealthy_marks(case)
-    gpus = _not_offered(case, report, marks) if report else []
+    plugins, marks = stack.serving(NVIDIA), unhealthy_marks(node)
+    gpus = _not_offered(node, report, marks) if report else []
     if any(gpu.lost or gpu.health == FAILED or _needs_repair(gpu) for gpu in gpus):
         return  # the plugin is right, and the GPU's own finding says why
     xids = xids_in(*marks)
     if report is None and xids - HARMLESS_XIDS:
-        return  # `hearsay` tells of the fault
+        return  # `external_faults` tells of the fault
     reasons = [reason for gpu in gpus for reason in gpu.reasons if reason.code.startswith("xid")]
     if stack.offers_none(NVIDIA) and not (plugins and (marks or reasons)):
         return  # a plugin that has gone away leaves the same numbers
-    doubt = _doubt(case, gpus, xids)
+    doubt = _doubt(node, gpus, xids)
     names = [gpu.uuid or gpu.pci_address for gpu in gpus]
-    yield case.finding(
+    yield node.finding(
         Code.PLUGIN_WITHHOLDS_HEALTHY_GPU,
-        case.node.status.node_info.boot_id,
+        node.status.node_info.boot_id,
         vendor=NVIDIA,
         confirmed=doubt is None,
         pods=[pod.key for pod in plugins],
@@ -82,7 +83,7 @@ def _needs_repair(gpu: Gpu) -> bool:
     return any(reason.needs in ("reset", "reboot", "service") for reason in gpu.reasons)
 
 
-def _not_offered(case: NodeCase, report: Report, marks: list[str]) -> list[Gpu]:
+def _not_offered(node: NodeContext, report: Report, marks: list[str]) -> list[Gpu]:
     """The GPUs of which the kubelet lacks the whole, a MIG instance or one of several replicas."""
     if not report.is_ok("podresources"):
         return []
@@ -103,7 +104,7 @@ def _not_offered(case: NodeCase, report: Report, marks: list[str]) -> list[Gpu]:
 
     gpus = [gpu for gpu in report.gpus if gpu.vendor == NVIDIA and not gpu.set_aside]
     lacking = [gpu for gpu in gpus if not offered(gpu)]
-    if lacking or expected_gpus(case) > len(report.gpus) or (case.history and case.history.missing):
+    if lacking or expected_gpus(node) > len(report.gpus) or (node.history and node.history.missing):
         return lacking  # with none, the mark is on a card that has left
     # With one GPU, a missing replica has no other GPU's count to be compared with.
     return [gpu for gpu in gpus if gpu.reasons or _is_named(gpu, marks)]
@@ -113,8 +114,8 @@ def _is_named(gpu: Gpu, marks: list[str]) -> bool:
     return any(gpu.uuid and gpu.uuid in line and xids_in(line) for line in marks)
 
 
-def _doubt(case: NodeCase, gpus: list[Gpu], xids: set[int]) -> str | None:
-    report = case.report
+def _doubt(node: NodeContext, gpus: list[Gpu], xids: set[int]) -> str | None:
+    report = node.report
     if worse := sorted(xids - HARMLESS_XIDS):
         return f"Xid {worse[0]} is not harmless"
     if report is None or not gpus:
@@ -127,4 +128,4 @@ def _doubt(case: NodeCase, gpus: list[Gpu], xids: set[int]) -> str | None:
         # The kernel's buffer can have lost the line of a real fault.
         if not xids and not any(reason.code.startswith("xid") for reason in gpu.reasons):
             return f"no Xid is known that explains the mark on the GPU in slot {gpu.pci_address}"
-    return inventory_doubt(report, NVIDIA) or maintenance(case.node)
+    return inventory_doubt(report, NVIDIA) or maintenance(node.object)

@@ -6,16 +6,16 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from remediator.context.fleet import Fleet
-from remediator.context.health import can_tell
-from remediator.context.node import NodeCase, fresh_report, machine_of
+from remediator.context.health import is_conclusive
+from remediator.context.node import NodeContext, fresh_report, machine_of
 from remediator.diagnose.runner import diagnose_node
-from remediator.model.finding import Code
+from remediator.model.catalog import Code
 from remediator.model.history import MachineHistory, PastIncident
-from remediator.model.incidents import Past
+from remediator.model.incidents import IncidentHistory
 from remediator.model.inventory import compare
 from remediator.model.step import Attempt
 from remediator.remedy.budget import Budget
-from remediator.remedy.draft import Guards
+from remediator.remedy.draft import RailContext
 from remediator.remedy.journal import Journal
 from remediator.remedy.plan import plan_nodes
 
@@ -28,7 +28,7 @@ class Database:
     closed: list = field(default_factory=list)
     attempts: dict = field(default_factory=dict)
 
-    def sync(self, node, findings, now, *, sure):
+    def sync(self, node, findings, now, *, conclusive):
         before, after = self.open.get(node, {}), {}
         for finding in findings:
             known = before.pop(finding.id, None)
@@ -41,7 +41,7 @@ class Database:
                 opened_at=known.opened_at if known else now,
             )
         for identity, incident in before.items():
-            if sure or incident.code == Code.REPORT_STALE:
+            if conclusive or incident.code == Code.REPORT_STALE:
                 self.closed.append(replace(incident, closed_at=now))
             else:
                 after[identity] = incident
@@ -60,25 +60,25 @@ class Controller:
         self.breaker = None
         self.urgent = set()
         self._database, self._view, self._policy = database, view, policy
-        self._past = Past(database.incidents())
+        self._incidents = IncidentHistory(database.incidents())
         self._journal = Journal(database.attempts.values())
         self._compared = {}
 
     def decide(self, names, now):
-        database, past = self._database, self._past
+        database, past = self._database, self._incidents
         fleet = Fleet(self._view, self._policy, now, past)
         window = timedelta(seconds=self._policy.timing.attempt_window_seconds)
         self._journal.forget_before(now - window)
         nodes = [diagnose_node(self._observe(fleet, name)) for name in names]
         for name, node in zip(names, nodes, strict=True):
-            sure = can_tell(node.case)
-            past.update(name, node.findings, now, sure=sure)
+            conclusive = is_conclusive(node.context)
+            past.update(name, node.findings, now, conclusive=conclusive)
             if database.up:
-                database.sync(name, node.findings, now, sure=sure)
+                database.sync(name, node.findings, now, conclusive=conclusive)
         budget = Budget(fleet, urgent=self.urgent)
         self.breaker = budget.breaker_cause(now)
         error = None if database.up else "it is down"
-        guards = Guards(self._journal, budget, self.breaker, lambda _: error)
+        guards = RailContext(self._journal, budget, self.breaker, lambda _: error)
         plans = plan_nodes(nodes, guards)
         for name, node in zip(names, nodes, strict=True):
             assert Code.CHECK_FAILED not in {each.code for each in node.findings}, node.unchecked
@@ -96,11 +96,11 @@ class Controller:
         if history and history.machine != machine:
             history = None
             if database.up:
-                database.sync(name, [], fleet.now, sure=True)
+                database.sync(name, [], fleet.now, conclusive=True)
                 del database.histories[name]
         report = fresh_report(self._view, node, fleet.now)
         if report and database.up and (history is None or self._compared.get(name) != report.gpus):
             blank = MachineHistory(machine=machine)
             history = compare(history or blank, report, report.observed_at).history
             database.histories[name], self._compared[name] = history, report.gpus
-        return NodeCase(fleet, node, history, fleet.now)
+        return NodeContext(fleet, node, history, fleet.now)

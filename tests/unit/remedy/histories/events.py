@@ -1,7 +1,7 @@
 """What can happen. Each event takes the world and one of its machines."""
 
 from remediator.model import orders
-from remediator.model.rail import Rail
+from remediator.model.rail import RailName
 from tests.unit.remedy.histories.controller import Database
 from tests.unit.remedy.histories.machine import SLOTS, Card, new_id
 
@@ -169,7 +169,7 @@ def person_resumes(world, machine):
 @event(4)
 def person_approves(world, machine):
     _, plan = (world.controller and world.controller.latest.get(machine.name)) or (None, ())
-    if asked := [step.finding_id for step in plan if step.blocked_by == Rail.NEEDS_APPROVAL]:
+    if asked := [step.finding_id for step in plan if step.blocked_by == RailName.NEEDS_APPROVAL]:
         machine.approved_on = machine.boot
         machine.annotations[orders.APPROVED] = ",".join(f"{each}@{machine.boot}" for each in asked)
 

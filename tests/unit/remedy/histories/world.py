@@ -8,7 +8,7 @@ import msgspec
 from remediator.model import cordon, handoff, orders
 from remediator.model.step import Action, Outcome, Step
 from remediator.model.view import Kind, View
-from remediator.remedy.marks import mark_for, signal_for
+from remediator.remedy.marks import cordon_record_for, hand_off_record_for
 from remediator.remedy.plan import next_step
 from tests.unit.remedy.histories import objects
 from tests.unit.remedy.histories.controller import Controller, Database
@@ -132,17 +132,17 @@ class World:
             if step := next_step(plan):
                 self.story.append(("step", step.action, name, step.pod, step.finding))
                 self.judge.decided(step, self.machines[name])
-                writes.append(self._write(step, diagnosis.case))
+                writes.append(self._write(step, diagnosis.context))
         for write in writes:
             controller.record(write.step, self.now, self._send(write))
             self._due.add(write.machine.name)
 
-    def _write(self, step, case):
+    def _write(self, step, node):
         annotation = None
         if step.action is Action.CORDON:
-            annotation = mark_for(case, step).encode()
+            annotation = cordon_record_for(node, step).encode()
         elif step.action is Action.HAND_OFF:
-            annotation = msgspec.json.encode(signal_for(case, step)).decode()
+            annotation = msgspec.json.encode(hand_off_record_for(node, step)).decode()
         machine = self.machines[step.node]
         return Write(step, machine, self._versions[step.node][0], annotation, machine.seen.epoch)
 
