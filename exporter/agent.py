@@ -4,18 +4,18 @@ import threading
 import time
 from typing import NoReturn
 
-from exporter.cluster.lookout import Lookout
 from exporter.cluster.publish import Publisher
-from exporter.metrics.page import Page
-from exporter.notices import Notice
+from exporter.cluster.view import ClusterReader
+from exporter.metrics.page import MetricsPage
 from exporter.probe import Probe, Prober
+from exporter.problem_log import ProblemLog
 from exporter.report.schema import ABSENT, DEGRADED, FAILED, OK, Report
 from exporter.serve import Server
 from exporter.triggers import Triggers
 
 _TICK_SECONDS = 0.25
 _LEAST_REST_SECONDS = 1.0  # between probes that a flapping socket would set off without end
-_FIRST_LOOK_SECONDS = 3
+_FIRST_READ_SECONDS = 3
 # Most nodes lack these, and that is no news.
 _OPTIONAL = ("amdgpu", "intel", "resourceslices")
 
@@ -26,32 +26,37 @@ class ThreadDied(Exception):
 
 class Agent:
     def __init__(
-        self, prober: Prober, triggers: Triggers, lookout: Lookout, publisher: Publisher, page: Page
+        self,
+        prober: Prober,
+        triggers: Triggers,
+        cluster: ClusterReader,
+        publisher: Publisher,
+        page: MetricsPage,
     ) -> None:
         self._prober = prober
         self._triggers = triggers
-        self._lookout = lookout
+        self._cluster = cluster
         self._publisher = publisher
         self._page = page
         self._wake = threading.Event()
         self._delivery = threading.Lock()  # so that a newer verdict never gives way to an older
         self._delivered_from = 0.0  # when the last whole probe began
-        self._notices: dict[str, Notice] = {}
-        lookout.on_change = self._wake.set
+        self._problem_logs: dict[str, ProblemLog] = {}
+        cluster.on_change = self._wake.set
 
     def run(self, server: Server, interval: float) -> NoReturn:
         jobs = {"HTTP": server.serve, "publishing": self._publisher.run, "watching": self._watch}
         threads = [threading.Thread(target=j, name=name, daemon=True) for name, j in jobs.items()]
-        self._lookout.wants_slices = self._prober.observer.has_dra_driver()
+        self._cluster.wants_slices = self._prober.observer.has_dra_driver()
         for thread in threads:
             thread.start()
         # The Node's labels may say that the driver is being replaced.
-        self._publisher.has_looked.wait(_FIRST_LOOK_SECONDS)
+        self._publisher.has_read_node.wait(_FIRST_READ_SECONDS)
         while True:
             self._wake.clear()
             started = time.monotonic()
-            observation = self._prober.observe(self._lookout.view)
-            self._lookout.wants_slices = observation.wants_slices
+            observation = self._prober.observe(self._cluster.view)
+            self._cluster.wants_slices = observation.wants_slices
             with self._delivery:
                 self._deliver(probe := self._prober.conclude(observation))
                 self._delivered_from = started
@@ -75,7 +80,7 @@ class Agent:
                 self._wake.set()
             if fault or (changed_at and self._delivered_from < changed_at):
                 with self._delivery:
-                    if probe := self._prober.reconsider():
+                    if probe := self._prober.reassess():
                         self._deliver(probe)
             changed_at = now if changed else None
 
@@ -96,7 +101,7 @@ class Agent:
             if gpu.health in (DEGRADED, FAILED) or any(r.suspected for r in gpu.reasons):
                 codes = ", ".join(reason.code for reason in gpu.reasons)
                 problems[f"GPU {gpu.pci_address}"] = f"{gpu.health}: {codes}"
-        for topic in self._notices.keys() - problems.keys():
-            self._notices.pop(topic).fine()
+        for topic in self._problem_logs.keys() - problems.keys():
+            self._problem_logs.pop(topic).fine()
         for topic, problem in problems.items():
-            self._notices.setdefault(topic, Notice(topic)).problem(problem)
+            self._problem_logs.setdefault(topic, ProblemLog(topic)).problem(problem)

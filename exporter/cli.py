@@ -15,21 +15,21 @@ import msgspec
 from exporter.agent import Agent, ThreadDied
 from exporter.cluster.access import AccessFinder, ClusterError
 from exporter.cluster.api import Api
-from exporter.cluster.lookout import Lookout
 from exporter.cluster.publish import Publisher, gpu_node
+from exporter.cluster.view import ClusterReader
 from exporter.flags import cluster_options, host_and_port, probe_options, seconds_option
 from exporter.health.state import StateFolder
-from exporter.metrics.page import Page
-from exporter.notices import log
+from exporter.metrics.page import MetricsPage
 from exporter.paths import HostPaths, resolve_in
 from exporter.probe import VERSION, Prober, Settings
+from exporter.problem_log import log
 from exporter.report.device_ids import find_gpu
 from exporter.serve import Server
 from exporter.text import printable
 from exporter.triggers import Triggers
 
 _USER_AGENT = f"gpu-exporter/{VERSION}"
-_IMPATIENT_SECONDS = 3  # `report` must work on a node that has lost its cluster
+_REPORT_TIMEOUT_SECONDS = 3  # `report` must work on a node that has lost its cluster
 
 
 class _CannotRun(click.ClickException):
@@ -46,7 +46,7 @@ def _host(options: dict[str, Any], *, writing: bool) -> tuple[HostPaths, StateFo
     return paths, StateFolder(folder, writing=writing)
 
 
-def _onlooker(options: dict[str, Any]) -> tuple[Prober, StateFolder]:
+def _read_only_prober(options: dict[str, Any]) -> tuple[Prober, StateFolder]:
     """One that starts from what `run` has saved, and saves nothing itself."""
     settings = Settings(options["config"], options["nvml_timeout"])
     paths, state = _host(options, writing=False)
@@ -113,9 +113,9 @@ def run(
 
     finder = AccessFinder(kubeconfig, context)
     api = Api(finder, _USER_AGENT)
-    lookout = Lookout(api, node_name)
-    publisher = Publisher(api, lookout, node_name, heartbeat)
-    page = Page(publisher, node_name if dcgm_names else None)
+    cluster = ClusterReader(api, node_name)
+    publisher = Publisher(api, cluster, node_name, heartbeat)
+    page = MetricsPage(publisher, node_name if dcgm_names else None)
     host, port = listen
     try:
         server = Server(host, port, page)
@@ -127,7 +127,7 @@ def run(
     settings = Settings(options["config"], options["nvml_timeout"], idle_interval, beat)
     prober, triggers = Prober(paths, state, settings), Triggers(paths, state.clearances)
     try:
-        Agent(prober, triggers, lookout, publisher, page).run(server, interval)
+        Agent(prober, triggers, cluster, publisher, page).run(server, interval)
     except ThreadDied as error:
         raise _CannotRun(str(error)) from None
     finally:
@@ -152,22 +152,22 @@ def report(
     This command changes nothing. It works without a cluster, but if it can reach one, it also shows
     how many GPUs the API server lists for the node.
     """
-    prober, problem = _onlooker(options)[0], None
-    api = Api(AccessFinder(kubeconfig, context), _USER_AGENT, _IMPATIENT_SECONDS)
-    lookout = Lookout(api, node_name)
-    lookout.wants_slices = prober.observer.has_dra_driver()
+    prober, problem = _read_only_prober(options)[0], None
+    api = Api(AccessFinder(kubeconfig, context), _USER_AGENT, _REPORT_TIMEOUT_SECONDS)
+    cluster = ClusterReader(api, node_name)
+    cluster.wants_slices = prober.observer.has_dra_driver()
     try:
-        lookout.look()
+        cluster.refresh()
     except ClusterError as error:
         problem = str(error)
-    probe = prober.probe(lookout.view)
+    probe = prober.probe(cluster.view)
     if output == "json":
         # In ASCII, so that no control character from the node reaches a terminal.
         click.echo(json.dumps(msgspec.to_builtins(gpu_node(node_name, probe.report)), indent=2))
     else:
         from exporter import table  # rich stays out of the serving process
 
-        table.show(node_name, probe, lookout.view.node, problem)
+        table.show(node_name, probe, cluster.view.node, problem)
 
 
 @main.command()
@@ -183,7 +183,7 @@ def clear(gpus: tuple[str, ...], every: bool, **options: Any) -> None:
     """
     if every == bool(gpus):
         raise click.UsageError("name a GPU, or give --all")
-    prober, state = _onlooker(options)
+    prober, state = _read_only_prober(options)
     before = prober.probe().report
     found = {name: find_gpu(before, name) for name in gpus}
     if unknown := [name for name, gpu in found.items() if gpu is None]:

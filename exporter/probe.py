@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from exporter.assemble.holdings import Holdings, locate
+from exporter.assemble.devices import DeviceMap, locate
 from exporter.assemble.summary import summarise
-from exporter.cluster.lookout import ClusterView
+from exporter.cluster.view import ClusterView
 from exporter.config import Config
-from exporter.health.keeper import Keeper
-from exporter.health.records import Clearance, Log
+from exporter.health.monitor import HealthMonitor
+from exporter.health.records import Clearance, DeviceLog
 from exporter.health.state import StateFolder
-from exporter.health.verdict import judge, with_fallen
+from exporter.health.verdict import judge, with_lost_gpus
 from exporter.health.xids import XidTable
 from exporter.observe import MAX_GPUS, Observation, Observer
 from exporter.paths import HostPaths
-from exporter.report.actions import Action
+from exporter.report.actions import Recovery
 from exporter.report.device_ids import NVIDIA, device_vendor
 from exporter.report.schema import Reason, Report, Source
 from exporter.sources import pci
@@ -28,15 +28,15 @@ from exporter.sources.card import Card
 from exporter.sources.host import plugin_sockets
 from exporter.sources.nvidia_events import XID, Event
 from exporter.sources.nvml import reader as nvml
-from exporter.sources.reading import take
+from exporter.sources.reading import try_read
 
 VERSION = version("gpu-warden")
 _OFF_BUS = Reason(code="off-bus", message="it has just left the PCI bus")
 
 
-class Tally(NamedTuple):
+class ErrorTotal(NamedTuple):
     event: Event
-    action: Action
+    action: Recovery
     total: int
     last: float
 
@@ -47,8 +47,8 @@ class Probe:
     observation: Observation
     seconds: dict[str, float]  # by source
     cards: list[Card]  # with the report's rows
-    holdings: Holdings
-    tallies: list[Tally]
+    device_map: DeviceMap
+    error_totals: list[ErrorTotal]
     latest_xids: dict[str, tuple[int, str]]  # by slot: the newest that stands, and its meaning
     missed_records: int
 
@@ -69,9 +69,9 @@ class Prober:
         self._config = config = settings.config
         self._heartbeat = settings.heartbeat
         # Publishing renews a report's freshness, which a probe that is overdue must lose.
-        self._shelf_life = settings.heartbeat + settings.nvml_timeout
+        self._max_age = settings.heartbeat + settings.nvml_timeout
         self.observer = Observer(paths, config, settings.nvml_timeout, settings.idle_interval)
-        self._keeper = Keeper(paths.root, state, config)
+        self._monitor = HealthMonitor(paths.root, state, config)
         self._lock = threading.Lock()
         self._last: Observation | None = None
 
@@ -80,50 +80,54 @@ class Prober:
 
     def observe(self, cluster: ClusterView) -> Observation:
         path = self._paths.root / "proc/sys/kernel/random/boot_id"
-        boot_id = take("boot id", lambda: path.read_text().strip()).value
+        boot_id = try_read("boot id", lambda: path.read_text().strip()).value
         with self._lock:
-            sequence = self._keeper.begin_probe(boot_id)
-            slots = self._keeper.ledger.memory.slots.values()
+            sequence = self._monitor.begin_probe(boot_id)
+            slots = self._monitor.tracker.state.slots.values()
             cleared = max((slot.cleared_at for slot in slots), default=0)
         return self.observer.observe(cluster, boot_id, sequence, self._ever_offered, cleared)
 
     def _ever_offered(self, address: str, offered_now: bool) -> bool:
         with self._lock:
-            slot = self._keeper.ledger.slot(address)
+            slot = self._monitor.tracker.slot(address)
             slot.offered |= offered_now
             return slot.offered
 
     def conclude(self, observation: Observation) -> Probe:
         with self._lock:
-            self._keeper.follow()
-            ledger, plugin_runs = self._keeper.ledger, _nvidia_plugin_runs(observation)
+            self._monitor.follow()
+            tracker, plugin_runs = self._monitor.tracker, _nvidia_plugin_runs(observation)
             if any(_is_unloaded(reading.source) for reading in observation.readings):
-                ledger.note_driver_unloaded()
+                tracker.note_driver_unloaded()
             for card in observation.cards:
-                ledger.examine(card, observation.log_sequence, time.time(), plugin_runs=plugin_runs)
+                tracker.examine(
+                    card, observation.log_sequence, time.time(), plugin_runs=plugin_runs
+                )
             self._last = observation
             return self._judge(observation)
 
     def follow_log(self) -> bool:
         """True if the kernel log has news of a fault."""
         with self._lock:
-            return self._keeper.follow()
+            return self._monitor.follow()
 
-    def reconsider(self) -> Probe | None:
+    def reassess(self) -> Probe | None:
         """The last probe with what has changed since, for when the next one cannot be awaited."""
         with self._lock:
             last = self._last
-            if last is None or last.boot_id not in (None, self._keeper.ledger.memory.boot_id):
+            if last is None or last.boot_id not in (None, self._monitor.tracker.state.boot_id):
                 return None
-            if time.time() > last.ended + self._shelf_life:
+            if time.time() > last.ended + self._max_age:
                 return None
             folder = self._paths.device_plugins
-            sockets = take(plugin_sockets.NAME, lambda: plugin_sockets.read(folder())).value
-            host = last.survey.host
+            sockets = try_read(plugin_sockets.NAME, lambda: plugin_sockets.read(folder())).value
+            host = last.host_view.host
             if host.plugin_sockets is not None and sockets is not None:
                 host = msgspec.structs.replace(host, plugin_sockets=sockets)
             cards = [self._if_still_there(card) for card in last.cards]
-            return self._judge(replace(last, cards=cards, survey=replace(last.survey, host=host)))
+            return self._judge(
+                replace(last, cards=cards, host_view=replace(last.host_view, host=host))
+            )
 
     def _if_still_there(self, card: Card) -> Card:
         gpu, seen_by = card.gpu, card.gpu.seen_by or ()
@@ -135,14 +139,14 @@ class Prober:
 
     def clear(self, addresses: Iterable[str]) -> None:
         """Leave word in the state folder that these GPUs are well, as of the last probe."""
-        memory = self._keeper.ledger.memory
-        clearance = Clearance(memory.boot_id, memory.sequence, time.time())
-        self._keeper.folder.add_clearances(dict.fromkeys(addresses, clearance))
+        state = self._monitor.tracker.state
+        clearance = Clearance(state.boot_id, state.sequence, time.time())
+        self._monitor.folder.add_clearances(dict.fromkeys(addresses, clearance))
 
     def _judge(self, seen: Observation) -> Probe:
-        keeper, ledger = self._keeper, self._keeper.ledger
-        cards = [self._judged(card) for card in with_fallen(seen.cards, ledger)[:MAX_GPUS]]
-        readings = (*seen.readings, keeper.log_reading, keeper.save())
+        monitor, tracker = self._monitor, self._monitor.tracker
+        cards = [self._judged(card) for card in with_lost_gpus(seen.cards, tracker)[:MAX_GPUS]]
+        readings = (*seen.readings, monitor.log_reading, monitor.save())
         report = Report(
             boot_id=seen.boot_id,
             observed_at=seen.at,
@@ -152,37 +156,37 @@ class Prober:
             gpus=tuple(card.gpu for card in cards),
             resources=tuple(seen.resources),
             allocations=tuple(seen.allocations),
-            host=seen.survey.host,
+            host=seen.host_view.host,
         )
-        holdings = locate(report, seen.published)
-        logs = (*ledger.memory.slots.values(), *ledger.memory.switches.values())
+        device_map = locate(report, seen.published)
+        logs = (*tracker.state.slots.values(), *tracker.state.switches.values())
         return Probe(
-            report=msgspec.structs.replace(report, summary=summarise(report, holdings)),
+            report=msgspec.structs.replace(report, summary=summarise(report, device_map)),
             observation=seen,
             seconds={reading.source.name: reading.seconds for reading in readings},
             cards=cards,
-            holdings=holdings,
-            tallies=[
-                Tally(
-                    count.event, ledger.table.look_up(count.event).action, count.total, count.last
+            device_map=device_map,
+            error_totals=[
+                ErrorTotal(
+                    count.event, tracker.table.look_up(count.event).action, count.total, count.last
                 )
                 for log in logs
                 for count in log.counts.values()
             ],
             latest_xids={
                 address: latest
-                for address, slot in ledger.memory.slots.items()
-                if (latest := _latest_xid(slot, ledger.table))
+                for address, slot in tracker.state.slots.items()
+                if (latest := _latest_xid(slot, tracker.table))
             },
-            missed_records=keeper.log.missed,
+            missed_records=monitor.log.missed,
         )
 
     def _judged(self, card: Card) -> Card:
-        ledger, gpu = self._keeper.ledger, card.gpu
-        uuid = gpu.uuid or card.remembered_uuid or ledger.slot(gpu.pci_address).uuid
+        tracker, gpu = self._monitor.tracker, card.gpu
+        uuid = gpu.uuid or card.remembered_uuid or tracker.slot(gpu.pci_address).uuid
         if self._config.ignores(gpu, uuid):
             card = replace(card, gpu=msgspec.structs.replace(gpu, ignored="config"))
-        return replace(card, gpu=judge(card, ledger, time.time()))
+        return replace(card, gpu=judge(card, tracker, time.time()))
 
 
 def _is_unloaded(source: Source) -> bool:
@@ -194,6 +198,6 @@ def _nvidia_plugin_runs(seen: Observation) -> bool:
     return any(device_vendor(*offer) == NVIDIA for offer in offers)
 
 
-def _latest_xid(log: Log, table: XidTable) -> tuple[int, str] | None:
-    events = [sighting.event for sighting in log.sightings.values() if sighting.event.kind == XID]
+def _latest_xid(log: DeviceLog, table: XidTable) -> tuple[int, str] | None:
+    events = [error.event for error in log.errors.values() if error.event.kind == XID]
     return (events[-1].number, table.look_up(events[-1]).meaning) if events else None

@@ -6,14 +6,14 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from exporter.metrics.page import CONTENT_TYPE, Page
+from exporter.metrics.page import CONTENT_TYPE, MetricsPage
 
 
 class Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, host: str, port: int, page: Page) -> None:
+    def __init__(self, host: str, port: int, page: MetricsPage) -> None:
         self.page = page
         # With no host, listen on every address of both families where the kernel has them.
         if ":" in host or (not host and socket.has_dualstack_ipv6()):

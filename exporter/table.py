@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from exporter.assemble.devices import LocatedDevice
 from exporter.assemble.disagreements import disagreements
-from exporter.assemble.holdings import Located
 from exporter.cluster.node import Node
 from exporter.probe import Probe
 from exporter.report.schema import ABSENT, OK, Gpu
@@ -24,11 +24,11 @@ def show(node_name: str, probe: Probe, node: Node, cluster_problem: str | None) 
     state = report.summary.state if report.summary else None
     console.print(_cell(f"{node_name}: {state}"), style="bold")
     _section(console, "PCI BUS,DRIVER,KUBELET,API SERVER,PODS", _views(probe, node))
-    _section(console, "BETWEEN,DISAGREEMENT", disagreements(probe.report, probe.holdings, node))
+    _section(console, "BETWEEN,DISAGREEMENT", disagreements(probe.report, probe.device_map, node))
     _section(console, "SLOT,MODEL,DRIVER,HEALTH,REASON,NEEDS,SINCE,MESSAGE", _health(probe))
     held = (
         (a.pod or f"(UID {a.pod_uid})", a.container, device.id, device.presence.value)
-        for a, device in probe.holdings.held
+        for a, device in probe.device_map.held
     )
     _section(console, "POD,CONTAINER,HOLDS,ON THE NODE", held)
     sources: list[_Row] = [(s.name, s.state, s.reason, s.message) for s in report.sources]
@@ -38,19 +38,19 @@ def show(node_name: str, probe: Probe, node: Node, cluster_problem: str | None) 
 
 def _views(probe: Probe, node: Node) -> Iterator[_Row]:
     """A row for each GPU and partition, then one for each id that names neither."""
-    holdings, known = probe.holdings, probe.report.is_ok("podresources")
+    device_map, known = probe.device_map, probe.report.is_ok("podresources")
 
-    def cluster(fits: Iterable[Located]) -> _Row:
+    def cluster(fits: Iterable[LocatedDevice]) -> _Row:
         devices = set(fits)
-        offers = sorted({device.resource for device in holdings.offered if device in devices})
+        offers = sorted({device.resource for device in device_map.offered if device in devices})
         pods = sorted(
-            {held.pod for held, device in holdings.held if held.pod and device in devices}
+            {held.pod for held, device in device_map.held if held.pod and device in devices}
         )
         counts = [_count(node, resource) for resource in offers]
         offer = ", ".join(offers) or ("not offered" if known else "?")
         return offer, ", ".join(counts), ", ".join(pods)
 
-    every = [*holdings.offered, *(device for held, device in holdings.held if held.pod)]
+    every = [*device_map.offered, *(device for held, device in device_map.held if held.pod)]
     for card in probe.cards:
         gpu = card.gpu
         own = [device for device in every if device.gpu is gpu]

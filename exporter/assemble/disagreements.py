@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from exporter.assemble.holdings import Holdings
+from exporter.assemble.devices import DeviceMap
 from exporter.cluster.node import Node
 from exporter.report.device_ids import DRIVER_SOURCE, resource_vendor
 from exporter.report.schema import UNKNOWN, Report
 
 
-def disagreements(report: Report, holdings: Holdings, node: Node) -> Iterator[tuple[str, str]]:
+def disagreements(report: Report, device_map: DeviceMap, node: Node) -> Iterator[tuple[str, str]]:
     yield from (("bus and driver", text) for text in _of_driver(report))
     if report.is_ok("podresources"):
-        yield from (("driver and kubelet", text) for text in _of_kubelet(report, holdings))
+        yield from (("driver and kubelet", text) for text in _of_kubelet(report, device_map))
         if node.uid:
             yield from (("kubelet and API server", text) for text in _of_node(report, node))
-    for held, device in holdings.held:
+    for held, device in device_map.held:
         if held.pod and device.presence.gone:
             yield "driver and pods", f"{held.pod} holds {device.name}, which is gone"
 
@@ -31,15 +31,15 @@ def _of_driver(report: Report) -> Iterator[str]:
             yield f"the driver does not describe the GPU in slot {gpu.pci_address} ({why})"
 
 
-def _of_kubelet(report: Report, holdings: Holdings) -> Iterator[str]:
-    for device in holdings.offered:
+def _of_kubelet(report: Report, device_map: DeviceMap) -> Iterator[str]:
+    for device in device_map.offered:
         if device.presence.gone:
             yield f"{device.resource} offers {device.name}, which is gone"
     if report.source("resourceslices").state == UNKNOWN:
         return
     for gpu in report.gpus:
         usable = DRIVER_SOURCE[gpu.vendor] in (gpu.seen_by or ()) and not gpu.lost
-        if usable and not gpu.set_aside and not holdings.is_advertised(gpu):
+        if usable and not gpu.set_aside and not device_map.is_advertised(gpu):
             yield f"nothing offers the GPU in slot {gpu.pci_address}"
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from exporter.report.device_ids import DRA_VENDORS, device_vendor, without_replica
 from exporter.report.schema import Allocation, Device, Resource
-from exporter.sources.checkpoint import Grant
-from exporter.sources.podresources import Holding, KubeletView
+from exporter.sources.checkpoint import CheckpointEntry
+from exporter.sources.podresources import ContainerDevices, KubeletView
 
 _Key = tuple[str, str, frozenset[str]]
 
@@ -19,22 +19,22 @@ def resources(offered: dict[str, frozenset[str]]) -> list[Resource]:
     ]
 
 
-def allocations(view: KubeletView, grants: Iterable[Grant]) -> list[Allocation]:
+def allocations(view: KubeletView, entries: Iterable[CheckpointEntry]) -> list[Allocation]:
     """PodResources has names and the checkpoint has UIDs; the ids are what they share.
 
     They are joined before replicas are folded, since only `::N` tells sharers of a GPU apart.
     """
-    holdings = view.holdings
+    assigned = view.assigned
     uids: defaultdict[_Key, list[str]] = defaultdict(list)
-    for grant in grants:
-        uids[_key(grant)].append(grant.pod_uid)
-    holders = Counter(map(_key, holdings))
+    for entry in entries:
+        uids[_key(entry)].append(entry.pod_uid)
+    holders = Counter(map(_key, assigned))
 
     found = []
-    for holding in holdings:
-        candidates = uids.get(_key(holding), [])
-        certain = len(candidates) == 1 and holders[_key(holding)] == 1
-        found.append(_allocation(_key(holding), holding.pod, candidates[0] if certain else None))
+    for devices in assigned:
+        candidates = uids.get(_key(devices), [])
+        certain = len(candidates) == 1 and holders[_key(devices)] == 1
+        found.append(_allocation(_key(devices), devices.pod, candidates[0] if certain else None))
     # Init containers are only in the checkpoint. So are pods that have gone.
     for key in uids.keys() - holders.keys():
         found += [_allocation(key, None, uid) for uid in uids[key]]
@@ -44,7 +44,7 @@ def allocations(view: KubeletView, grants: Iterable[Grant]) -> list[Allocation]:
 
 def allocated_units(view: KubeletView) -> Counter[str]:
     """By resource or DRA driver. A unit that containers share counts once."""
-    units = {(h.resource, i) for h in view.holdings for i in h.ids if device_vendor(h.resource, i)}
+    units = {(h.resource, i) for h in view.assigned for i in h.ids if device_vendor(h.resource, i)}
     units |= {(c.driver, f"{c.pool}/{c.device}") for c in view.claims if c.driver in DRA_VENDORS}
     return Counter(resource for resource, _ in units)
 
@@ -67,7 +67,7 @@ def _claims(view: KubeletView) -> list[Allocation]:
     ]
 
 
-def _key(record: Holding | Grant) -> _Key:
+def _key(record: ContainerDevices | CheckpointEntry) -> _Key:
     return record.container, record.resource, record.ids
 
 

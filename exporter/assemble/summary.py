@@ -2,28 +2,28 @@
 
 from collections.abc import Iterable
 
-from exporter.assemble.holdings import Holdings
+from exporter.assemble.devices import DeviceMap
 from exporter.report.device_ids import DRIVER_SOURCE, Presence, inventory_doubt
 from exporter.report.schema import FABRIC_NOT_READY, FAILED, HEALTHY, UNKNOWN, Gpu, Report, Summary
 
 
-def summarise(report: Report, holdings: Holdings) -> Summary:
+def summarise(report: Report, device_map: DeviceMap) -> Summary:
     gpus = [gpu for gpu in report.gpus if not gpu.ignored]
     drivers = {DRIVER_SOURCE[gpu.vendor] for gpu in gpus if not gpu.set_aside}
     judged = report.is_ok("nvml") if not drivers else all(map(report.is_ok, drivers))
     return Summary(
         gpus=len(gpus) if report.is_ok("pci") else None,
         healthy=sum(gpu.health == HEALTHY for gpu in gpus) if judged else None,
-        offered=len(holdings.offered) if report.is_ok("podresources") else None,
+        offered=len(device_map.offered) if report.is_ok("podresources") else None,
         model=_joined(gpu.model for gpu in gpus),
         driver=_joined(gpu.driver_version for gpu in gpus),
-        state=_state(report, gpus, holdings),
+        state=_state(report, gpus, device_map),
     )
 
 
-def _state(report: Report, gpus: list[Gpu], holdings: Holdings) -> str:
+def _state(report: Report, gpus: list[Gpu], device_map: DeviceMap) -> str:
     # An allocation without a name may be left over from a pod that has gone.
-    devices = [*holdings.offered, *(device for held, device in holdings.held if held.pod)]
+    devices = [*device_map.offered, *(device for held, device in device_map.held if held.pod)]
     verdicts = {device.presence for device in devices}
     if any(map(_is_faulty, gpus)):
         return "Fault"

@@ -9,8 +9,8 @@ import msgspec
 
 from exporter.cluster.access import ClusterError
 from exporter.cluster.api import Api, Refused
-from exporter.cluster.lookout import Lookout
-from exporter.notices import Notice, log
+from exporter.cluster.view import ClusterReader
+from exporter.problem_log import ProblemLog, log
 from exporter.report.schema import API_PATH, API_VERSION, KIND, Report
 
 _APPLY = "fieldManager=gpu-exporter&force=true"
@@ -28,14 +28,14 @@ def gpu_node(name: str, report: Report, node_uid: str | None = None) -> dict[str
 class Publisher:
     """`run` gets a thread of its own, so that a slow API server never delays a probe."""
 
-    def __init__(self, api: Api, lookout: Lookout, node_name: str, heartbeat: float) -> None:
-        self._lookout = lookout
+    def __init__(self, api: Api, cluster: ClusterReader, node_name: str, heartbeat: float) -> None:
+        self._cluster = cluster
         self._api = api
         self._name = node_name
         self._heartbeat = heartbeat
         self._offered = threading.Event()
         self._newest = Report()
-        self.has_looked = threading.Event()
+        self.has_read_node = threading.Event()
         self.successes = 0
         self.failures = 0
         self.last_success: float | None = None
@@ -45,22 +45,22 @@ class Publisher:
         self._offered.set()
 
     def run(self) -> None:
-        notice = Notice("GPUNode not published")
+        problem_log = ProblemLog("GPUNode not published")
         published, due, pause = None, 0.0, _FIRST_PAUSE_SECONDS
-        self._look()
-        self.has_looked.set()
+        self._refresh()
+        self.has_read_node.set()
         while self._offered.wait():
             self._offered.clear()
             now = time.monotonic()
             if _content(self._newest) == published and now < due:
-                if self._lookout.view.node.maintenance:  # so as to see it end
-                    self._look()
+                if self._cluster.view.node.maintenance:  # so as to see it end
+                    self._refresh()
                 continue
             try:
                 report = self._publish()
             except ClusterError as error:
                 self.failures += 1
-                notice.problem(str(error))
+                problem_log.problem(str(error))
                 # The write may have landed, so what the server holds is no longer known.
                 published = None
                 time.sleep(pause)
@@ -68,18 +68,18 @@ class Publisher:
                 continue
             if published is None:
                 log.info("published GPUNode %s", self._name)
-                notice.forget()
+                problem_log.forget()
             published, due, pause = _content(report), now + self._heartbeat, _FIRST_PAUSE_SECONDS
             self.successes += 1
             self.last_success = time.time()
 
-    def _look(self) -> None:
+    def _refresh(self) -> None:
         with suppress(ClusterError):  # the next write meets it too, and says so
-            self._lookout.look()
+            self._cluster.refresh()
 
     def _publish(self) -> Report:
         # Read before each write: a Node can be re-created under the same name.
-        node_uid = self._lookout.look().uid
+        node_uid = self._cluster.refresh().uid
         # Taken only now: the request above may have been slow, and an old probe must not be sent.
         self._offered.clear()
         report = self._newest

@@ -15,7 +15,7 @@ NAME = "resourceslices"
 _PATH = "/apis/resource.k8s.io/v1/resourceslices?resourceVersion=0&fieldSelector=spec.nodeName%3D"
 
 
-class Published(NamedTuple):
+class SliceDevice(NamedTuple):
     driver: str
     pool: str
     name: str
@@ -51,7 +51,7 @@ class _List(Struct):
     items: list[_Slice]
 
 
-def read(api: Api, node_name: str) -> frozenset[Published]:
+def read(api: Api, node_name: str) -> frozenset[SliceDevice]:
     try:
         listed = msgspec.json.decode(api.request("GET", _PATH + node_name), type=_List)
     except ClusterError as error:
@@ -66,7 +66,9 @@ def read(api: Api, node_name: str) -> frozenset[Published]:
         specs = [spec for spec in specs if spec.pool.generation == newest]
         if len(specs) != specs[0].pool.resource_slice_count:
             raise Unreadable("Incomplete", f"{driver} is still writing its pool {pool}")
-        found |= {Published(driver, pool, d.name, _uuid(d)) for spec in specs for d in spec.devices}
+        found |= {
+            SliceDevice(driver, pool, d.name, _uuid(d)) for spec in specs for d in spec.devices
+        }
     return frozenset(found)
 
 

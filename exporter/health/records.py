@@ -1,8 +1,11 @@
-"""What is remembered of each slot from probe to probe, and across restarts."""
+"""What is remembered of each slot from probe to probe, and across restarts.
 
-from msgspec import Struct
+The stored names of the fields are fixed, because an upgrade reads the last release's file.
+"""
 
-from exporter.report.actions import Action
+from msgspec import Struct, field
+
+from exporter.report.actions import Recovery
 from exporter.sources.nvidia_events import Event
 
 
@@ -14,22 +17,23 @@ class Remap(Struct):
     logged: bool = False  # else it is still awaited
 
 
-class Sighting(Struct):
+class LoggedError(Struct):
     """Kernel log lines that say the same thing."""
 
     event: Event
     first: float
     last: float
     sequence: int  # of the last
-    certain: bool  # logged while we were on watch, or confirmed by NVML since
+    # Logged while we followed the log, or borne out by the driver since.
+    confirmed: bool = field(name="certain")
     unanswered: bool = False  # NVML has since failed to reach the GPU
     partitions: tuple[str, ...] = ()
-    set_up: int | None = None  # the slot's, at the last line
+    init_sequence: int | None = field(default=None, name="set_up")  # the slot's, at the last line
     remap: Remap | None = None  # None once any of these lines has gone without one
     run_since: float | None = None  # the first of its latest lines with no long pause between them
 
 
-class Count(Struct):
+class ErrorCount(Struct):
     event: Event
     total: int
     last: float
@@ -38,7 +42,7 @@ class Count(Struct):
 class Condition(Struct):
     """Something wrong in the driver's readings. It stands until a reading says otherwise."""
 
-    action: Action
+    action: Recovery
     message: str
     since: float
     sequence: int  # how far the kernel log had come when it was last seen
@@ -50,17 +54,18 @@ class Trend(Struct):
     alarm_until: float = 0
 
 
-class Log(Struct, omit_defaults=True):
+class DeviceLog(Struct, omit_defaults=True):
     """The kernel log's part of a slot, which is all that an NVSwitch has."""
 
-    sightings: dict[str, Sighting] = {}  # in the order of their last lines
-    counts: dict[str, Count] = {}
+    # In the order of their last lines.
+    errors: dict[str, LoggedError] = field(default_factory=dict, name="sightings")
+    counts: dict[str, ErrorCount] = {}
     # The driver names a GPU before its first Xid, each time that it has set the GPU up. This is
     # that line's sequence: Xids that share it have no reset between them.
-    set_up: int | None = None
+    init_sequence: int | None = field(default=None, name="set_up")
 
 
-class Slot(Log, omit_defaults=True):
+class Slot(DeviceLog, omit_defaults=True):
     uuid: str | None = None
     sequence: int = -1  # of the last line that named it
     reset_sequence: int = -1  # lines up to here are from before its last reset
@@ -77,12 +82,13 @@ class Slot(Log, omit_defaults=True):
     offered: bool = False  # by a plugin, at any time in this boot
 
 
-class Memory(Struct, omit_defaults=True):
+class HealthState(Struct, omit_defaults=True):
     boot_id: str | None = None
     sequence: int = -1  # of the last line that concerned us
-    on_watch: bool = False  # the log has been read to its end once in this boot
+    # The log has been read to its end once in this boot.
+    caught_up: bool = field(default=False, name="on_watch")
     slots: dict[str, Slot] = {}
-    switches: dict[str, Log] = {}
+    switches: dict[str, DeviceLog] = {}
 
 
 class Clearance(Struct):

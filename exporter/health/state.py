@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from exporter.health.records import Clearance, Memory
-from exporter.notices import log
+from exporter.health.records import Clearance, HealthState
+from exporter.problem_log import log
 from exporter.report.schema import ABSENT
 from exporter.sources.reading import Unreadable
 
@@ -20,33 +20,33 @@ _MAX_BYTES = 8 << 20
 
 class StateFolder:
     def __init__(self, folder: Path, *, writing: bool) -> None:
-        self._memory = folder / "faults.json"
+        self._faults = folder / "faults.json"
         self.clearances = folder / "cleared.json"
         self._writing = writing
         self._saved = b""
 
     @property
     def is_in_use(self) -> bool:
-        return os.access(self._memory, os.F_OK)
+        return os.access(self._faults, os.F_OK)
 
-    def load(self) -> Memory:
+    def load(self) -> HealthState:
         try:
-            return _load(self._memory, Memory) or Memory()
+            return _load(self._faults, HealthState) or HealthState()
         except Unreadable as error:
             if not self._writing:
                 raise
-            aside = self._memory.replace(self._memory.with_suffix(".damaged"))
+            aside = self._faults.replace(self._faults.with_suffix(".damaged"))
             log.warning("%s; moved to %s, and earlier faults are only suspected", error, aside)
-            return Memory()
+            return HealthState()
 
-    def save(self, memory: Memory) -> None:
-        content = msgspec.json.encode(memory)
-        if not self._writing or (content == self._saved and self._memory.exists()):
+    def save(self, state: HealthState) -> None:
+        content = msgspec.json.encode(state)
+        if not self._writing or (content == self._saved and self._faults.exists()):
             return
         try:
-            _replace(self._memory, content)
+            _replace(self._faults, content)
         except OSError as error:
-            message = f"cannot write {self._memory}: {error.strerror}; see --state-dir"
+            message = f"cannot write {self._faults}: {error.strerror}; see --state-dir"
             if error.errno == errno.EROFS:
                 raise Unreadable("ReadOnly", message, ABSENT) from None
             raise Unreadable("WriteFailed", message) from None

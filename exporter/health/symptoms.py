@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from exporter.health.records import Slot, Trend
 from exporter.health.recovery import recovery
-from exporter.report.actions import Action
+from exporter.report.actions import Recovery
 from exporter.report.schema import LOST
 from exporter.sources.card import nvlink_states
 from exporter.sources.reading import Values
@@ -14,7 +14,7 @@ RESET_REQUIRED = "reset-required"
 
 
 class Symptom(NamedTuple):
-    action: Action
+    action: Recovery
     message: str
     readings_to_begin: int = 1
 
@@ -25,19 +25,19 @@ Symptoms = dict[str, Symptom | None]
 READINGS_TO_END = dict.fromkeys(("thermal-slowdown", "hardware-slowdown", "power-brake"), 4)
 
 _FLAGS = {
-    "remap_pending": ("remap-pending", Action.DRAIN, "a memory row waits to be remapped"),
-    "remap_failed": ("remap-failed", Action.RETIRE, "a memory row could not be remapped"),
-    "retirement_pending": ("retirement-pending", Action.DRAIN, "a page waits to be retired"),
-    "retirement_failed": ("retirement-failed", Action.INSPECT, "a bad page is still in use"),
-    "sram_threshold_exceeded": ("sram-threshold", Action.RETIRE, "too many errors in its SRAM"),
-    "throttled:power_brake": ("power-brake", Action.INSPECT, "the power supply slows it down"),
+    "remap_pending": ("remap-pending", Recovery.DRAIN, "a memory row waits to be remapped"),
+    "remap_failed": ("remap-failed", Recovery.RETIRE, "a memory row could not be remapped"),
+    "retirement_pending": ("retirement-pending", Recovery.DRAIN, "a page waits to be retired"),
+    "retirement_failed": ("retirement-failed", Recovery.INSPECT, "a bad page is still in use"),
+    "sram_threshold_exceeded": ("sram-threshold", Recovery.RETIRE, "too many errors in its SRAM"),
+    "throttled:power_brake": ("power-brake", Recovery.INSPECT, "the power supply slows it down"),
 }
 NVML_ERRORS = {
-    "GpuIsLost": (LOST, Action.REBOOT, "NVML says that the GPU is lost"),
-    "ResetRequired": (RESET_REQUIRED, Action.RESET, "NVML says that it needs a reset"),
-    "InsufficientPower": ("insufficient-power", Action.SERVICE, "a power cable is not attached"),
-    "IrqIssue": ("irq-issue", Action.REBOOT, "its interrupts do not arrive"),
-    "CorruptedInforom": ("inforom-corrupt", Action.INSPECT, "its InfoROM is corrupt"),
+    "GpuIsLost": (LOST, Recovery.REBOOT, "NVML says that the GPU is lost"),
+    "ResetRequired": (RESET_REQUIRED, Recovery.RESET, "NVML says that it needs a reset"),
+    "InsufficientPower": ("insufficient-power", Recovery.SERVICE, "a power cable is not attached"),
+    "IrqIssue": ("irq-issue", Recovery.REBOOT, "its interrupts do not arrive"),
+    "CorruptedInforom": ("inforom-corrupt", Recovery.INSPECT, "its InfoROM is corrupt"),
 }
 WINDOW_SECONDS = 600
 ALARM_SECONDS = 3600
@@ -48,7 +48,7 @@ RISING = {
     "pcie-replays-rising": ("pcie_replays_total", 100, "PCIe replays"),
     "nvlink-errors-rising": ("nvlink_errors_total", 1000, "NVLink errors"),
 }
-_FABRIC_UNWELL = (2, 3)  # unhealthy, limited capacity
+_FABRIC_UNHEALTHY = (2, 3)  # unhealthy, limited capacity
 _SLOWEST_WORKING_STATE = 2
 
 
@@ -67,16 +67,16 @@ def of_values(values: Values, slot: Slot, now: float, *, mig_enabled: bool) -> S
         for key, (code, action, message) in _FLAGS.items()
         if key in values
     }
-    if (wish := values.get("recovery_action")) is not None:
-        found[RECOVERY_ACTION] = Symptom(*recovery(int(wish))) if wish else None
+    if (request := values.get("recovery_action")) is not None:
+        found[RECOVERY_ACTION] = Symptom(*recovery(int(request))) if request else None
     if "fabric_state" in values:
-        unwell = values.get("fabric_status") or values.get("fabric_health") in _FABRIC_UNWELL
+        unhealthy = values.get("fabric_status") or values.get("fabric_health") in _FABRIC_UNHEALTHY
         message = "it is not a full member of the NVLink fabric"
-        found["fabric-error"] = Symptom(Action.WATCH, message, 2) if unwell else None
+        found["fabric-error"] = Symptom(Recovery.WATCH, message, 2) if unhealthy else None
     for code, (counter, limit, what) in RISING.items():
         if counts := {key: value for key, value in values.items() if key.startswith(counter)}:
             rising = _is_rising(slot.trends.setdefault(code, Trend()), counts, limit, now)
-            found[code] = Symptom(Action.WATCH, f"{what} are rising") if rising else None
+            found[code] = Symptom(Recovery.WATCH, f"{what} are rising") if rising else None
     return found | _slowdowns(values) | _pcie(values, slot) | _nvlinks(values, slot, mig_enabled)
 
 
@@ -105,11 +105,11 @@ def _slowdowns(values: Values) -> Symptoms:
     has_flags = hardware is not None or software is not None
     if has_flags or near_limits:
         hot = (hardware or (software and working)) if has_flags else any(near_limits)
-        symptom = Symptom(Action.INSPECT, "heat slows it down", 1 if hardware else 3)
+        symptom = Symptom(Recovery.INSPECT, "heat slows it down", 1 if hardware else 3)
         found["thermal-slowdown"] = symptom if hot else None
     if (slowed := values.get("throttled:hw_slowdown")) is not None:
         explained = hardware or values.get("throttled:power_brake")
-        symptom = Symptom(Action.INSPECT, "the hardware has cut its clocks", 3)
+        symptom = Symptom(Recovery.INSPECT, "the hardware has cut its clocks", 3)
         found["hardware-slowdown"] = symptom if slowed and working and not explained else None
     return found
 
@@ -124,7 +124,7 @@ def _pcie(values: Values, slot: Slot) -> Symptoms:
     state = values.get("performance_state")
     busy = values.get("utilization_ratio:gpu") if state is None else state <= _SLOWEST_WORKING_STATE
     message = f"its PCIe link is x{width}, and was x{slot.widest_link}"
-    return {"pcie-narrowed": Symptom(Action.INSPECT, message, 2)} if busy else {}
+    return {"pcie-narrowed": Symptom(Recovery.INSPECT, message, 2)} if busy else {}
 
 
 def _nvlinks(values: Values, slot: Slot, mig_enabled: bool) -> Symptoms:
@@ -135,5 +135,5 @@ def _nvlinks(values: Values, slot: Slot, mig_enabled: bool) -> Symptoms:
     slot.nvlinks_seen_up |= {link for link, up in states.items() if up}
     if down := [link for link in sorted(slot.nvlinks_seen_up) if states.get(link) is False]:
         message = f"NVLinks that were up are down: {', '.join(map(str, down))}"
-        return {"nvlink-down": Symptom(Action.INSPECT, message, 2)}
+        return {"nvlink-down": Symptom(Recovery.INSPECT, message, 2)}
     return {"nvlink-down": None} if states and slot.nvlinks_seen_up <= states.keys() else {}

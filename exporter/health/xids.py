@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 
-from exporter.health.records import Sighting
+from exporter.health.records import LoggedError
 from exporter.health.recovery import recovery
-from exporter.health.sequels import has_recurred
-from exporter.report.actions import Action
+from exporter.health.xid_sequences import has_recurred
+from exporter.report.actions import Recovery
 from exporter.report.xids import OFF_THE_BUS, XIDS, Xid
 from exporter.sources.nvidia_events import FELL_OFF, INIT_FAILED, SXID, XID, Event
 
 MEMORY_XIDS = frozenset({48, 95, 140})
-_UNLISTED = Xid(Action.UNKNOWN, "an Xid that the exporter does not know")
+_UNLISTED = Xid(Recovery.UNKNOWN, "an Xid that the exporter does not know")
 _WITHOUT_XID = {
     FELL_OFF: XIDS[OFF_THE_BUS],
-    INIT_FAILED: Xid(Action.REBOOT, "the driver could not initialise the GPU"),
+    INIT_FAILED: Xid(Recovery.REBOOT, "the driver could not initialise the GPU"),
 }
 
 
@@ -24,15 +24,15 @@ class XidTable:
     def look_up(self, event: Event) -> Xid:
         entry = _default(event)
         if chosen := self._overrides.get(event.kind, {}).get(event.number):
-            return Xid(Action(chosen), entry.meaning, entry.contained)
+            return Xid(Recovery(chosen), entry.meaning, entry.contained)
         return entry
 
-    def weigh(self, sighting: Sighting) -> Xid:
+    def assess(self, error: LoggedError) -> Xid:
         """Like `look_up`, in the light of the lines that followed."""
-        entry = self.look_up(sighting.event)
-        if entry.if_remapped and sighting.remap:
+        entry = self.look_up(error.event)
+        if entry.if_remapped and error.remap:
             return entry._replace(action=entry.if_remapped)
-        if entry.if_recurring and has_recurred(sighting):
+        if entry.if_recurring and has_recurred(error):
             return entry._replace(action=entry.if_recurring, meaning=f"{entry.meaning} repeatedly")
         return entry
 
@@ -44,8 +44,8 @@ class XidTable:
 def _default(event: Event) -> Xid:
     if event.kind == SXID:
         if event.fatal:
-            return Xid(Action.DRAIN, f"fatal error of the NVSwitch at {event.address}")
-        return Xid(Action.NONE, f"error of the NVSwitch at {event.address}")
+            return Xid(Recovery.DRAIN, f"fatal error of the NVSwitch at {event.address}")
+        return Xid(Recovery.NONE, f"error of the NVSwitch at {event.address}")
     if event.recovery:
         return Xid(*recovery(event.recovery[1]))
     entry = _WITHOUT_XID.get(event.kind) or XIDS.get(event.number, _UNLISTED)

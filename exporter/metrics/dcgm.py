@@ -94,7 +94,7 @@ def _entities(card: Card, probe: Probe, node_name: str) -> Iterator[tuple[dict[s
 
 def _holder(probe: Probe, card: Card, partition_names: set[str] | None) -> dict[str, str]:
     """Only the first of several: a series for each would count the GPU several times."""
-    for held, device in probe.holdings.held:
+    for held, device in probe.device_map.held:
         fits = (
             device.name in partition_names
             if partition_names is not None

@@ -41,7 +41,7 @@ class _Rendered:
         return self._packed + compressor.compress(tail) + compressor.flush()
 
 
-class Page:
+class MetricsPage:
     def __init__(self, publisher: Publisher, dcgm_node_name: str | None) -> None:
         """`dcgm_node_name` turns dcgm-exporter's names on."""
         self._publisher = publisher

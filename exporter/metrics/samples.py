@@ -75,7 +75,7 @@ def _kernel_log(probe: Probe) -> Iterator[Sample]:
     uuids = {gpu.pci_address: gpu.uuid for gpu in probe.report.gpus if not gpu.set_aside}
     totals: Counter[tuple[str | None, ...]] = Counter()
     latest: dict[tuple[str | None, ...], float] = {}
-    for event, action, total, last in probe.tallies:
+    for event, action, total, last in probe.error_totals:
         if event.kind == SXID:
             switch = (event.address, str(event.number), _flag(event.fatal))
             yield "nvswitch_sxid_errors_total", switch, total
@@ -91,9 +91,9 @@ def _kernel_log(probe: Probe) -> Iterator[Sample]:
 
 
 def _offers(probe: Probe) -> Iterator[Sample]:
-    report, holdings = probe.report, probe.holdings
-    offered = Counter((device.resource, device.presence) for device in holdings.offered)
-    units = Counter(device.resource for device in holdings.offered)
+    report, device_map = probe.report, probe.device_map
+    offered = Counter((device.resource, device.presence) for device in device_map.offered)
+    units = Counter(device.resource for device in device_map.offered)
     for resource in units:
         for verdict in Presence:
             yield "offered_devices", (resource, _label(verdict)), offered[resource, verdict]
@@ -110,12 +110,12 @@ def _offers(probe: Probe) -> Iterator[Sample]:
         for card in probe.cards:
             if card.answered and not card.gpu.set_aside:
                 which = (card.gpu.pci_address, card.gpu.uuid)
-                yield "gpu_advertised", which, holdings.is_advertised(card.gpu)
+                yield "gpu_advertised", which, device_map.is_advertised(card.gpu)
 
 
 def _pods(probe: Probe) -> Iterator[Sample]:
     rows = []
-    for held, device in probe.holdings.held:
+    for held, device in probe.device_map.held:
         if held.pod:
             who = (*held.pod.split("/", 1), held.container, device.resource, held.claim)
             where = (device.gpu.pci_address, device.gpu.uuid) if device.gpu else (None, None)
@@ -130,11 +130,11 @@ def _pods(probe: Probe) -> Iterator[Sample]:
 
 
 def _host(probe: Probe) -> Iterator[Sample]:
-    survey = probe.observation.survey
-    for socket in survey.host.plugin_sockets or ():
+    host_view = probe.observation.host_view
+    for socket in host_view.host.plugin_sockets or ():
         if socket.accepting is not None:
             yield "plugin_socket_accepting", (socket.name,), socket.accepting
-    for use in survey.uses:
+    for use in host_view.uses:
         yield "host_limit_max", (use.name,), use.max
         if use.whole:
             yield "host_limit_used", (use.name,), use.used

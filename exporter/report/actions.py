@@ -6,7 +6,7 @@ from enum import StrEnum
 from exporter.report.schema import DEGRADED, FAILED, HEALTHY, Reason
 
 
-class Action(StrEnum):
+class Recovery(StrEnum):
     NONE = "none"
     UNKNOWN = "unknown"  # an event that we have never heard of
     WATCH = "watch"
@@ -27,7 +27,7 @@ class Action(StrEnum):
 
     @property
     def is_fault(self) -> bool:
-        return self.health == FAILED or self is Action.DRAIN
+        return self.health == FAILED or self is Recovery.DRAIN
 
     @property
     def ends_with_reset(self) -> bool:
@@ -47,20 +47,20 @@ class Action(StrEnum):
             message=message,
             since=datetime.fromtimestamp(int(since), UTC),
             needs=self.needs,
-            can_wait=self in (Action.INSPECT, Action.DRAIN, Action.RETIRE) or None,
+            can_wait=self in (Recovery.INSPECT, Recovery.DRAIN, Recovery.RETIRE) or None,
             suspected=suspected or None,
             partition=partition,
         )
 
 
 _EFFECTS = {
-    Action.NONE: (HEALTHY, "nothing"),
-    Action.UNKNOWN: (HEALTHY, None),
-    Action.WATCH: (DEGRADED, "nothing"),
-    Action.INSPECT: (DEGRADED, "service"),
-    Action.DRAIN: (DEGRADED, "reset"),
-    Action.RESET: (FAILED, "reset"),
-    Action.REBOOT: (FAILED, "reboot"),
-    Action.RETIRE: (FAILED, "service"),
-    Action.SERVICE: (FAILED, "service"),
+    Recovery.NONE: (HEALTHY, "nothing"),
+    Recovery.UNKNOWN: (HEALTHY, None),
+    Recovery.WATCH: (DEGRADED, "nothing"),
+    Recovery.INSPECT: (DEGRADED, "service"),
+    Recovery.DRAIN: (DEGRADED, "reset"),
+    Recovery.RESET: (FAILED, "reset"),
+    Recovery.REBOOT: (FAILED, "reboot"),
+    Recovery.RETIRE: (FAILED, "service"),
+    Recovery.SERVICE: (FAILED, "service"),
 }

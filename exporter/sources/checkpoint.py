@@ -13,7 +13,7 @@ NAME = "checkpoint"
 _MAX_BYTES = 16 << 20
 
 
-class Grant(NamedTuple):
+class CheckpointEntry(NamedTuple):
     pod_uid: str
     container: str
     resource: str
@@ -36,7 +36,7 @@ class _Checkpoint(Struct, rename="pascal"):
     data: _Data
 
 
-def read(paths: HostPaths) -> frozenset[Grant]:
+def read(paths: HostPaths) -> frozenset[CheckpointEntry]:
     path = paths.device_plugins() / "kubelet_internal_checkpoint"
     try:
         size = path.stat().st_size
@@ -51,7 +51,7 @@ def read(paths: HostPaths) -> frozenset[Grant]:
     return frozenset(map(_grant, checkpoint.data.pod_device_entries or ()))
 
 
-def _grant(entry: _Entry) -> Grant:
+def _grant(entry: _Entry) -> CheckpointEntry:
     groups = entry.ids.values() if isinstance(entry.ids, dict) else [entry.ids]
     ids = frozenset(device_id for group in groups for device_id in group or ())
-    return Grant(entry.pod_uid, entry.container_name, entry.resource_name, ids)
+    return CheckpointEntry(entry.pod_uid, entry.container_name, entry.resource_name, ids)

@@ -23,7 +23,7 @@ _DEADLINE_SECONDS = 5
 _RATE_LIMIT_PAUSES = (0.05, 0.2)
 
 
-class Holding(NamedTuple):
+class ContainerDevices(NamedTuple):
     pod: str  # namespace/name
     container: str
     resource: str
@@ -44,7 +44,7 @@ class Claimed(NamedTuple):
 @dataclass(frozen=True)
 class KubeletView:
     offered: dict[str, frozenset[str]]
-    holdings: list[Holding]
+    assigned: list[ContainerDevices]
     claims: list[Claimed]
 
 
@@ -55,8 +55,8 @@ def read(paths: HostPaths) -> KubeletView:
         for pod in listed.pod_resources
         for container in pod.containers
     ]
-    holdings = [
-        Holding(pod, container.name, resource, ids)
+    assigned = [
+        ContainerDevices(pod, container.name, resource, ids)
         for pod, container in containers
         for resource, ids in _by_resource(container.devices).items()
     ]
@@ -66,7 +66,7 @@ def read(paths: HostPaths) -> KubeletView:
         for claim in container.claims
         for d in claim.devices
     ]
-    return KubeletView(_by_resource(allocatable.devices), holdings, claims)
+    return KubeletView(_by_resource(allocatable.devices), assigned, claims)
 
 
 def _ask(folder: Path) -> tuple[Any, Any]:

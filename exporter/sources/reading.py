@@ -27,13 +27,13 @@ class Reading(Generic[T]):
     value: T | None
     seconds: float
 
-    def doubted(self, reason: str, message: str) -> Self:
+    def as_unknown(self, reason: str, message: str) -> Self:
         """The same value, which may be shown but proves nothing."""
         source = Source(name=self.source.name, state=UNKNOWN, reason=reason, message=message)
         return replace(self, source=source)
 
 
-def take(name: str, read: Callable[[], T]) -> Reading[T]:
+def try_read(name: str, read: Callable[[], T]) -> Reading[T]:
     started = time.monotonic()
     try:
         return Reading(Source(name=name, state=OK), read(), time.monotonic() - started)

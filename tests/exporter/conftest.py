@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from exporter import observe, probe
-from exporter.health import keeper
+from exporter.health import monitor
 from tests.exporter.probing import Clock, Probes
 from tests.exporter.running import Exporter
 from tests.standins.host import StandInHost, make_gpu
@@ -35,7 +35,7 @@ def probes(host):
 @pytest.fixture
 def clock(host, monkeypatch):
     clock = Clock(host.kernel_log)
-    for module in (observe, probe, keeper):
+    for module in (observe, probe, monitor):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

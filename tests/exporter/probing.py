@@ -3,7 +3,7 @@
 import time
 from contextlib import contextmanager
 
-from exporter.cluster.lookout import ClusterView
+from exporter.cluster.view import ClusterView
 from exporter.config import Config
 from exporter.health.state import StateFolder
 from exporter.paths import HostPaths
@@ -54,14 +54,14 @@ class Probes:
     def at_once(self):
         """What is published on news in the kernel log, before NVML has been asked."""
         self._prober.follow_log()
-        self.last = self._prober.reconsider()
+        self.last = self._prober.reassess()
         return self.last and self.last.report
 
     def verdicts(self, probes=1):
         return [verdicts(self.next()) for _ in range(probes)][-1]
 
     def counts(self):
-        return {(t.event.address, t.event.number): t.total for t in self.last.tallies}
+        return {(t.event.address, t.event.number): t.total for t in self.last.error_totals}
 
 
 def verdict(gpu):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from exporter import config
 from exporter.cli import main
 from exporter.health.symptoms import NVML_ERRORS, RISING
-from exporter.report.actions import Action
+from exporter.report.actions import Recovery
 from exporter.report.xids import XIDS
 from tests.exporter.probing import verdicts
 from tests.exporter.running import report
@@ -34,7 +34,7 @@ def test_the_manual_has_the_codes_table():
         for first, last in re.findall(r"(\d+)(?:-(\d+))?", spans)
         for number in range(int(first), int(last or first) + 1)
     }
-    assert listed == {n: x.action for n, x in XIDS.items() if x.action is not Action.UNKNOWN}
+    assert listed == {n: x.action for n, x in XIDS.items() if x.action is not Recovery.UNKNOWN}
     assert all(f"`{code}`" in manual for code in (*RISING, *(c for c, *_ in NVML_ERRORS.values())))
 
 

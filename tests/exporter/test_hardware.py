@@ -52,8 +52,8 @@ def test_the_check_knows_every_value_and_can_fail(host):
     probes = Probes(host)
     probes.next()
     keys = {key for card in probes.last.cards for key in card.values}
-    excused = (*nvidia_smi.NOT_COMPARED, *nvidia_smi.OF_LINKS)
-    assert {key for key in keys if not key.startswith(excused)} == nvidia_smi.FIELDS.keys()
+    exempt = (*nvidia_smi.NOT_COMPARED, *nvidia_smi.OF_LINKS)
+    assert {key for key in keys if not key.startswith(exempt)} == nvidia_smi.FIELDS.keys()
 
     theirs = {"power_watts": 281.5, "remap_failed": 0}
     assert not list(differences(probes.last.cards[0].values, theirs, theirs))

@@ -138,7 +138,7 @@ def test_each_pods_memory_on_a_shared_card(host, kubelet, start):
 
 def test_a_compressed_scrape_is_the_same(start):
     exporter = start("--interval=600")
-    url, wish = f"http://127.0.0.1:{exporter.port}/metrics", {"Accept-Encoding": "gzip"}
+    url, request = f"http://127.0.0.1:{exporter.port}/metrics", {"Accept-Encoding": "gzip"}
     for _ in range(2):
-        packed = urllib3.request("GET", url, headers=wish, decode_content=False).data
+        packed = urllib3.request("GET", url, headers=request, decode_content=False).data
         assert steady(gzip.decompress(packed).decode()) == steady(scrape_of(exporter))

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from exporter.sources.host.files import HostFiles
 from exporter.sources.host.processes import Process
 from exporter.sources.host.runtime_config import CDI_FOLDERS, RuntimeConfig, is_nvidia
-from exporter.sources.reading import take
+from exporter.sources.reading import try_read
 
 _PATH = "/etc/crio/crio.conf"
 _DROP_INS = "/etc/crio/crio.conf.d"
@@ -63,7 +63,7 @@ def read(files: HostFiles, daemon: Process, version: tuple[int, int] | None) -> 
         binaries=binaries,
         cdi_enabled=True if version and version >= _FIRST_WITH_CDI else None,
         cdi_folders=cdi_folders,
-        nvidia_hook=take("hooks", lambda: _has_nvidia_hook(files, hook_folders)).value,
+        nvidia_hook=try_read("hooks", lambda: _has_nvidia_hook(files, hook_folders)).value,
     )
 
 

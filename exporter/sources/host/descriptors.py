@@ -12,7 +12,7 @@ _INOTIFY = "anon_inode:inotify"
 
 
 @dataclass
-class Census:
+class DescriptorUsage:
     """By process name. inotify is limited by user, and plugins run as root: only root's counts."""
 
     descriptors: Counter[str] = field(default_factory=Counter)
@@ -22,27 +22,27 @@ class Census:
     cut_short: bool = False
 
 
-def count(proc: Path) -> Census:
-    census, links = Census(), 0
+def count(proc: Path) -> DescriptorUsage:
+    usage, links = DescriptorUsage(), 0
     for pid in sorted(all_pids(proc)):
         is_root = True
         try:
             name, is_root = name_of(proc, pid), status_of(proc, pid).is_root
-            census.descriptors[name] += (held := held_by(proc, pid))
+            usage.descriptors[name] += (held := held_by(proc, pid))
             if not is_root or not held:
                 continue
             if links + held > MAX_LINKS:
-                census.cut_short = True
+                usage.cut_short = True
                 continue
             links += held
             watches = _watches_by_instance(proc, pid)
-            census.instances[name] += len(watches)
-            census.watches[name] += sum(watches)
+            usage.instances[name] += len(watches)
+            usage.watches[name] += sum(watches)
         except GONE:
             continue
         except PermissionError:
-            census.denied |= is_root
-    return census
+            usage.denied |= is_root
+    return usage
 
 
 def held_by(proc: Path, pid: int) -> int:

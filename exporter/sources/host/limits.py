@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from exporter.report.schema import ABSENT, Holder, Limit
 from exporter.sources.host import descriptors
-from exporter.sources.host.descriptors import Census
+from exporter.sources.host.descriptors import DescriptorUsage
 from exporter.sources.host.files import HostFiles
 from exporter.sources.host.processes import GONE, Processes
 from exporter.sources.reading import Unreadable
@@ -51,7 +51,7 @@ class LimitsView:
 class Limits:
     def __init__(self, files: HostFiles) -> None:
         self._files = files
-        self._census = Census()
+        self._usage = DescriptorUsage()
         self._recount_at = 0.0
 
     def read(self, processes: Processes | None) -> LimitsView:
@@ -63,12 +63,12 @@ class Limits:
         max_instances = files.numbers("/proc/sys/fs/inotify/max_user_instances")[0]
         max_watches = files.numbers("/proc/sys/fs/inotify/max_user_watches")[0]
         if time.monotonic() >= self._recount_at:
-            self._census = descriptors.count(files.locate("/proc"))
+            self._usage = descriptors.count(files.locate("/proc"))
             self._recount_at = time.monotonic() + RECOUNT_SECONDS
-        census, doubt = self._census, _doubt(self._census, processes)
-        instances, watches = census.instances, census.watches
+        usage, doubt = self._usage, _doubt(self._usage, processes)
+        instances, watches = usage.instances, usage.watches
         uses = [
-            Use("descriptors", file_max, open_files, census.descriptors),
+            Use("descriptors", file_max, open_files, usage.descriptors),
             Use("inotify-instances", max_instances, instances.total(), instances, not doubt),
             Use("inotify-watches", max_watches, watches.total(), watches, not doubt),
         ]
@@ -90,10 +90,10 @@ class Limits:
         return min(uses, key=lambda use: use.max - use.used, default=None)
 
 
-def _doubt(census: Census, processes: Processes) -> tuple[str, str] | None:
-    if census.denied:
+def _doubt(usage: DescriptorUsage, processes: Processes) -> tuple[str, str] | None:
+    if usage.denied:
         return "PermissionDenied", "counting inotify use needs root and CAP_SYS_PTRACE"
-    if census.cut_short:
+    if usage.cut_short:
         return "TooLarge", f"root holds more than {descriptors.MAX_LINKS} descriptors"
     if not processes.sees_all:
         return "PartialView", "processes outside this PID namespace share the inotify limits"

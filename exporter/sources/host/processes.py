@@ -90,8 +90,8 @@ class ProcessFinder:
         self._boot = 0
         self._rescan_at = 0.0
         # A new process is looked at twice, because it may not have called exec yet.
-        self._dull_once: set[int] = set()
-        self._dull: set[int] = set()
+        self._unrelated_once: set[int] = set()
+        self._unrelated: set[int] = set()
 
     def read(self) -> Processes:
         proc = self._files.locate("/proc")
@@ -101,19 +101,19 @@ class ProcessFinder:
         self._read_boot_time()
         if time.monotonic() >= self._rescan_at:
             self._rescan_at = time.monotonic() + _RESCAN_SECONDS
-            self._dull = set()
-        found, dull = [], set()
-        for pid in sorted(pids - self._dull):
+            self._unrelated = set()
+        found, unrelated = [], set()
+        for pid in sorted(pids - self._unrelated):
             try:
                 name = name_of(proc, pid)
                 if name not in _WANTED:
-                    dull.add(pid)
+                    unrelated.add(pid)
                 elif process := self._describe(proc, pid, name):
                     found.append(process)
             except GONE:
                 continue
-        self._dull = (self._dull & pids) | (self._dull_once & dull)
-        self._dull_once = dull
+        self._unrelated = (self._unrelated & pids) | (self._unrelated_once & unrelated)
+        self._unrelated_once = unrelated
         return Processes(datetime.fromtimestamp(self._boot, UTC), tuple(found))
 
     def _read_boot_time(self) -> None:

@@ -10,7 +10,7 @@ from exporter.sources.host.files import MAX_NAMES, HostFiles, listed
 from exporter.sources.host.processes import Process, Processes
 from exporter.sources.host.runtime_choice import CRIO, DOCKER, Choice, choose
 from exporter.sources.host.runtime_config import CDI_FOLDERS, RuntimeConfig, is_nvidia
-from exporter.sources.reading import Reading, Unreadable, take
+from exporter.sources.reading import Reading, Unreadable, try_read
 from exporter.text import one_line
 
 NAME = "runtime"
@@ -36,15 +36,15 @@ class RuntimeView:
 
 
 def read(files: HostFiles, processes: Processes | None, node_says: str) -> Reading[RuntimeView]:
-    chosen = take(NAME, lambda: _choose(files, processes, node_says))
+    chosen = try_read(NAME, lambda: _choose(files, processes, node_says))
     if (choice := chosen.value) is None:
         return Reading(chosen.source, None, chosen.seconds)
-    reading = take(NAME, lambda: _describe(files, choice))
+    reading = try_read(NAME, lambda: _describe(files, choice))
     if reading.value is None:
         known = Runtime(name=choice.name, distribution=choice.distribution)
         reading = replace(reading, value=RuntimeView(known))
     elif reading.value.doubt:
-        reading = reading.doubted("Ambiguous", one_line(reading.value.doubt))
+        reading = reading.as_unknown("Ambiguous", one_line(reading.value.doubt))
     return replace(reading, seconds=chosen.seconds + reading.seconds)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from exporter.sources.host import containerd, yaml_values
 from exporter.sources.host.files import HostFiles
 from exporter.sources.host.processes import K3S, Process, Processes
-from exporter.sources.reading import Unreadable, take
+from exporter.sources.reading import Unreadable, try_read
 
 CONTAINERD, CRIO, DOCKER = "containerd", "cri-o", "docker"
 _DAEMONS = {CONTAINERD: "containerd", CRIO: "crio", DOCKER: "dockerd"}
@@ -50,7 +50,7 @@ def _listening_at(files: HostFiles, daemons: list[Process], endpoint: str) -> li
     matching, unreadable = [], []
     for daemon in daemons:
         configured = partial(containerd.socket_of, files, _config_of(daemon))
-        socket = daemon.flag("address", "a") or take("socket", configured).value
+        socket = daemon.flag("address", "a") or try_read("socket", configured).value
         if socket is None:
             unreadable.append(daemon)
         elif _locate_socket(files, socket) == _locate_socket(files, endpoint):

@@ -38,7 +38,7 @@ class DriverView:
 
 
 @dataclass(frozen=True)
-class Occasion:
+class ProbeContext:
     maintenance: str | None = None
     in_use: bool = False  # a pod holds an NVIDIA GPU
     # All else that we know. When it changes, an old reading could contradict it.
@@ -56,7 +56,7 @@ class Nvml:
         self._wake_idle_at = 0.0
         self._switch_ports_at = 0.0
 
-    def read(self, bus: list[Gpu] | None, occasion: Occasion) -> DriverView:
+    def read(self, bus: list[Gpu] | None, occasion: ProbeContext) -> DriverView:
         """`bus` is None if it could not be read."""
         try:
             self._last = self._read(bus, occasion)
@@ -65,7 +65,7 @@ class Nvml:
             raise
         return self._last
 
-    def _read(self, bus: list[Gpu] | None, occasion: Occasion) -> DriverView:
+    def _read(self, bus: list[Gpu] | None, occasion: ProbeContext) -> DriverView:
         cards = [gpu for gpu in bus or () if gpu.vendor == NVIDIA and not gpu.set_aside]
         state = UNKNOWN if cards or bus is None else ABSENT
         bound = {gpu.pci_address for gpu in bus or () if gpu.kernel_driver == "nvidia"}
@@ -80,17 +80,17 @@ class Nvml:
         known = procfs.addresses(self._root) or bound
         suspended = frozenset(a for a in known if pci.is_suspended(self._root, a))
         idle = self._idle(occasion, (known, bus, library)) - suspended
-        resting = idle | suspended
-        if resting and known <= resting:  # merely starting NVML may wake them
-            return self._with_resting(replace(self._last.answer, devices=[]), {}, idle, suspended)
-        answer = self._ask(library, sorted(known - resting), every_gpu=not resting)
+        skipped = idle | suspended
+        if skipped and known <= skipped:  # merely starting NVML may wake them
+            return self._with_skipped(replace(self._last.answer, devices=[]), {}, idle, suspended)
+        answer = self._ask(library, sorted(known - skipped), every_gpu=not skipped)
         if answer.error == "LibraryNotLoadable" and library == LIBRARY:
             raise Unreadable("LibraryNotFound", f"{_NOT_FOUND}. {answer.message}", state)
         if answer.error:
             raise Unreadable(_REASONS.get(answer.error, answer.error), f"NVML: {answer.message}")
-        return self._with_resting(answer, procfs.read(self._root, resting), idle, suspended)
+        return self._with_skipped(answer, procfs.read(self._root, skipped), idle, suspended)
 
-    def _idle(self, occasion: Occasion, hardware: object) -> frozenset[str]:
+    def _idle(self, occasion: ProbeContext, hardware: object) -> frozenset[str]:
         """The GPUs that this probe need not wake."""
         context, now = (occasion.context, hardware), time.monotonic()
         if occasion.in_use or context != self._context or now >= self._wake_idle_at:
@@ -116,22 +116,22 @@ class Nvml:
             self._switch_ports_at = time.monotonic() + _SWITCH_PORTS_SECONDS
         return answer
 
-    def _with_resting(
+    def _with_skipped(
         self,
         answer: NvmlAnswer,
         slots: dict[str, procfs.ModuleSlot],
         idle: frozenset[str],
         suspended: frozenset[str],
     ) -> DriverView:
-        last, resting, now = self._last, idle | suspended, time.time()
+        last, skipped, now = self._last, idle | suspended, time.time()
         kept = [
             replace(device, values={}, processes=[]) if device.pci_address in suspended else device
             for device in last.answer.devices
-            if device.pci_address in resting
+            if device.pci_address in skipped
         ]
-        read_at = {address: when for address, when in last.read_at.items() if address in resting}
+        read_at = {address: when for address, when in last.read_at.items() if address in skipped}
         read_at |= {d.pci_address: now for d in answer.devices if d.pci_address and not d.error}
-        slots = slots | {a: slot for a, slot in last.slots.items() if a in resting}
+        slots = slots | {a: slot for a, slot in last.slots.items() if a in skipped}
         whole = replace(answer, devices=[*answer.devices, *kept])
         return DriverView(whole, slots, idle, suspended, read_at)
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.exporter.host.looking import gpu_node, runtime, source, surveyor, trouble
+from tests.exporter.host.reading import gpu_node, host_reader, runtime, source, source_state
 from tests.standins.host_files import CONTAINERD_CONFIG, DAY, NVIDIA_RUNTIME, containerd_config
 
 DROP_INS = ["/etc/containerd/conf.d/*.toml"]
@@ -15,7 +15,7 @@ password = "hunter2"
 
 
 def runtime_under(system, version):
-    return surveyor(system).survey([], f"containerd://{version}").host.runtime
+    return host_reader(system).read([], f"containerd://{version}").host.runtime
 
 
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
@@ -81,7 +81,7 @@ def test_an_unrelated_drop_in_wipes_the_runtimes_only_under_1x(system):
     assert runtime_under(system, "1.7.27").default == "runc"
     assert runtime_under(system, "2.0.5-k3s1").default == "nvidia"
     assert not {"default", "handlers", "nvidiaHandlers"} & runtime(system).keys()
-    assert trouble(system, "runtime") == ("unknown", "Ambiguous")
+    assert source_state(system, "runtime") == ("unknown", "Ambiguous")
 
 
 def test_a_drop_in_that_the_config_does_not_import(system):
@@ -141,7 +141,7 @@ def test_absolute_links_stay_inside_the_host_root(system, tmp_path):
 )
 def test_a_bad_config_gives_no_guess_and_no_secret(system, config, reason):
     system.run_containerd(config)
-    assert trouble(system, "runtime") == ("unknown", reason)
+    assert source_state(system, "runtime") == ("unknown", reason)
     assert runtime(system) == {"name": "containerd"}
     assert "hunter2" not in json.dumps(gpu_node(system))
 

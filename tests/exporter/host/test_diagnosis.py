@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.exporter.host.looking import gpu_node
+from tests.exporter.host.reading import gpu_node
 from tests.standins.host import Mig, make_gpu, make_uuid
 from tests.standins.host_files import (
     CRIO_CRUN,
@@ -53,7 +53,7 @@ def the_cause(result, code):
     return result.one(code)
 
 
-def told(finding):
+def from_kubelet(finding):
     return " ".join([*finding["evidence"], finding["fix"]])
 
 
@@ -73,7 +73,7 @@ def test_a_spent_limit(system, diagnose, error, inotify, limits, sysctl):
     result = diagnose(NO_WATCHER.format(error), status=crashing())
     finding = the_cause(result, "plugin-out-of-watchers")
     assert finding["confidence"] == "confirmed"
-    assert "promtail" in told(finding)
+    assert "promtail" in from_kubelet(finding)
     assert sysctl in finding["fix"]
 
     system.set_limits(instances=1024, watches=524_288)
@@ -152,7 +152,7 @@ def test_mig_that_is_offered(diagnose):
 @pytest.mark.usefixtures("mig")
 def test_mig_under_the_strategy_none(diagnose):
     finding = the_cause(diagnose(REGISTERED), "mig-not-exposed")
-    assert "strategy is none" in told(finding)
+    assert "strategy is none" in from_kubelet(finding)
 
 
 @pytest.mark.usefixtures("mig")
@@ -167,7 +167,7 @@ def test_mig_with_an_old_toolkit(system, diagnose):
     result = diagnose(NO_PERMISSION, env=MONITORING, status=crashing())
     finding = the_cause(result, "toolkit-too-old")
     assert finding["confidence"] == "confirmed"
-    assert "1.2.0" in told(finding)
+    assert "1.2.0" in from_kubelet(finding)
 
     system.set_dev_capabilities(False)
     assert diagnose(REGISTERED, offers=MIG_RESOURCE, env=MONITORING).codes == []

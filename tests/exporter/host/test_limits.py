@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from exporter.sources.host import descriptors, limits
-from tests.exporter.host.looking import facts, gpu_node, surveyor, trouble
+from tests.exporter.host.reading import facts, gpu_node, host_reader, source_state
 
 IN_CREATE = 0x100
 
@@ -74,7 +74,7 @@ def test_the_plugins_own_descriptors(system, files, exhausted):
 def test_a_partial_view_can_prove_a_limit_spent_but_not_free(system):
     system.stop(system.kthreadd)
     system.start("promtail", inotify=[1] * 128)
-    assert trouble(system, "limits") == ("unknown", "PartialView")
+    assert source_state(system, "limits") == ("unknown", "PartialView")
     assert limit(system, "inotify-instances")["exhausted"] is True
     assert "exhausted" not in limit(system, "inotify-watches")
 
@@ -84,27 +84,27 @@ def test_descriptors_that_may_not_be_read(system, monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(descriptors, "_watches_by_instance", denied)  # root is never denied here
-    assert trouble(system, "limits") == ("unknown", "PermissionDenied")
+    assert source_state(system, "limits") == ("unknown", "PermissionDenied")
     assert limit(system, "inotify-instances") == {"name": "inotify-instances", "max": 128}
 
 
 def test_the_count_is_bounded(system, monkeypatch):
     monkeypatch.setattr(descriptors, "MAX_LINKS", 20)
     system.start("envoy", files=50)
-    assert trouble(system, "limits") == ("unknown", "TooLarge")
+    assert source_state(system, "limits") == ("unknown", "TooLarge")
 
 
 def test_a_malformed_sysctl(system):
     system.write("/proc/sys/fs/inotify/max_user_watches", "many\n")
-    assert trouble(system, "limits") == ("unknown", "Malformed")
+    assert source_state(system, "limits") == ("unknown", "Malformed")
     assert "limits" not in facts(system)
 
 
 def test_use_is_counted_rarely_but_a_raised_limit_shows_at_once(system, monkeypatch):
     def instances():
-        return next(u for u in reader.survey([], "").uses if u.name == "inotify-instances")
+        return next(u for u in reader.read([], "").uses if u.name == "inotify-instances")
 
-    reader = surveyor(system)
+    reader = host_reader(system)
     system.start("promtail", inotify=[1] * 128)
     assert instances().as_limit().exhausted
     system.set_limits(instances=1024)

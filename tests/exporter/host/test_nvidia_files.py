@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.exporter.host.looking import facts, surveyor, trouble
+from tests.exporter.host.reading import facts, host_reader, source_state
 from tests.standins.host import DRIVER, make_gpu, make_uuid
 from tests.standins.host_files import cdi_spec, containerd_config
 
@@ -37,10 +37,10 @@ def test_a_device_list_is_whole_or_absent(system):
 
 
 def test_a_regenerated_spec_is_read_again(system):
-    reader = surveyor(system)
+    reader = host_reader(system)
     for uuid in (make_uuid(0), make_uuid(1)):
         system.write("/etc/cdi/nvidia.yaml", cdi_spec([uuid]))
-        assert reader.survey([], "").host.cdi_devices[0].devices == (uuid,)
+        assert reader.read([], "").host.cdi_devices[0].devices == (uuid,)
 
 
 @pytest.mark.parametrize(
@@ -58,18 +58,18 @@ def test_a_regenerated_spec_is_read_again(system):
 def test_one_bad_spec_leaves_the_kinds_unknown(system, name, text, reason):
     system.write("/etc/cdi/nvidia.yaml", cdi_spec(["0"]))
     system.write(f"/etc/cdi/{name}", text)
-    assert trouble(system, "cdi") == ("unknown", reason)
+    assert source_state(system, "cdi") == ("unknown", reason)
     assert "cdiKinds" not in facts(system)
 
 
 def test_an_unmounted_folder_is_not_an_empty_one(system):
     system.path("/run").rmdir()
-    assert trouble(system, "cdi") == ("absent", "NotMounted")
+    assert source_state(system, "cdi") == ("absent", "NotMounted")
     assert "cdiKinds" not in facts(system)
 
 
 def test_the_operators_toolkit_comes_first(system):
-    assert trouble(system, "toolkit") == ("absent", "LibraryNotFound")
+    assert source_state(system, "toolkit") == ("absent", "LibraryNotFound")
     system.install_toolkit("1.2.0")
     assert facts(system)["toolkitVersion"] == "1.2.0"
     system.install_toolkit("1.17.8", "/usr/local/nvidia/toolkit")

@@ -6,7 +6,7 @@ import psutil
 
 from exporter.sources.host import processes
 from exporter.sources.host.files import HostFiles
-from tests.exporter.host.looking import facts, surveyor, trouble
+from tests.exporter.host.reading import facts, host_reader, source_state
 from tests.lab.processes import spawn
 from tests.lab.waiting import wait_for
 
@@ -29,43 +29,43 @@ def test_a_plugin_is_a_service_only_outside_a_pod(system):
 
 def test_a_process_that_ends_while_it_is_read(system):
     system.path(f"/proc/{system.start('containerd')}/status").unlink()
-    assert trouble(system, "processes") == ("ok", None)
-    assert trouble(system, "limits") == ("ok", None)
+    assert source_state(system, "processes") == ("ok", None)
+    assert source_state(system, "limits") == ("ok", None)
 
 
 def test_a_tree_without_processes_claims_nothing(system):
     shutil.rmtree(system.path("/proc"))
-    assert trouble(system, "processes") == ("absent", "NotMounted")
+    assert source_state(system, "processes") == ("absent", "NotMounted")
     assert not {"bootedAt", "limits", "runtime"} & facts(system).keys()
 
 
 def test_a_wobbling_boot_time_changes_nothing(system):
     system.start_kubelet()
-    reader = surveyor(system)
-    before = reader.survey([], "").host
+    reader = host_reader(system)
+    before = reader.read([], "").host
     system.write("/proc/stat", f"btime {system.booted - 1}\n")
-    assert reader.survey([], "").host == before
+    assert reader.read([], "").host == before
 
 
 def test_settled_processes_are_not_read_again_but_a_restart_is_seen(system, monkeypatch):
     kubelet = system.start_kubelet()
-    reader = surveyor(system)
-    reader.survey([], "")
-    reader.survey([], "")
+    reader = host_reader(system)
+    reader.read([], "")
+    reader.read([], "")
     system.stop(kubelet)
     restarted = system.start_kubelet(age=5)
     read, name_of = [], processes.name_of
     monkeypatch.setattr(processes, "name_of", lambda p, pid: read.append(pid) or name_of(p, pid))
-    assert reader.survey([], "").host.kubelet_started_at.timestamp() == system.now - 5
+    assert reader.read([], "").host.kubelet_started_at.timestamp() == system.now - 5
     assert read == [system.kthreadd, restarted]
 
 
 def test_a_wrapper_that_becomes_the_kubelet(system):
     pid = system.start("/bin/sh /usr/bin/start-kubelet")
-    reader = surveyor(system)
-    assert reader.survey([], "").host.kubelet_started_at is None
+    reader = host_reader(system)
+    assert reader.read([], "").host.kubelet_started_at is None
     system.write(f"/proc/{pid}/comm", "kubelet\n")
-    assert reader.survey([], "").host.kubelet_started_at is not None
+    assert reader.read([], "").host.kubelet_started_at is not None
 
 
 def test_a_process_of_the_real_kernel(tmp_path):

@@ -5,7 +5,7 @@ import secrets
 import pytest
 
 from exporter.report.schema import API_PATH
-from tests.exporter.host.looking import facts
+from tests.exporter.host.reading import facts
 from tests.lab.control_plane import EXPORTER_ACCOUNT
 from tests.standins.host import make_gpu
 from tests.standins.host_files import cdi_spec, containerd_config

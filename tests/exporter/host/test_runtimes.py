@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.exporter.host.looking import facts, gpu_node, runtime, surveyor, trouble
+from tests.exporter.host.reading import facts, gpu_node, host_reader, runtime, source_state
 from tests.standins.host_files import (
     CONTAINERD_CONFIG,
     CRIO_CRUN,
@@ -36,7 +36,7 @@ def test_other_containerds_are_not_mistaken_for_the_kubelets(system):
     assert runtime(system)["default"] == "nvidia"
     system.stop(daemon)
     assert runtime(system) == {"name": "containerd"}
-    assert trouble(system, "runtime") == ("unknown", "NotRunning")
+    assert source_state(system, "runtime") == ("unknown", "NotRunning")
 
 
 def test_a_socket_of_any_name_is_settled_by_the_node(system):
@@ -44,8 +44,8 @@ def test_a_socket_of_any_name_is_settled_by_the_node(system):
     system.start("containerd --address /run/cri.sock")
     system.start("dockerd")
     system.start("kubelet --container-runtime-endpoint unix:///var/run/cri.sock")
-    assert trouble(system, "runtime") == ("unknown", "Ambiguous")
-    assert surveyor(system).survey([], "containerd://1.7.2").host.runtime.default == "nvidia"
+    assert source_state(system, "runtime") == ("unknown", "Ambiguous")
+    assert host_reader(system).read([], "containerd://1.7.2").host.runtime.default == "nvidia"
 
 
 def test_a_kubelet_drop_in_overrides_the_endpoint(system):
@@ -60,7 +60,7 @@ def test_a_kubelet_drop_in_overrides_the_endpoint(system):
 def test_no_kubelet_no_runtime(system):
     system.start("containerd")
     system.start("k3s kubectl get pods")
-    assert trouble(system, "runtime") == ("absent", "NoKubelet")
+    assert source_state(system, "runtime") == ("absent", "NoKubelet")
     assert not {"runtime", "kubeletStartedAt", "pluginServices"} & facts(system).keys()
 
 
@@ -90,7 +90,7 @@ def test_docker_by_flags_under_dockershim(system):
 
 def test_a_broken_daemon_json_is_not_quoted(system):
     system.run_docker('{"proxies": {"http-proxy": "http://me:hunter2@proxy"},}')
-    assert trouble(system, "runtime") == ("unknown", "Malformed")
+    assert source_state(system, "runtime") == ("unknown", "Malformed")
     assert "hunter2" not in json.dumps(gpu_node(system))
 
 

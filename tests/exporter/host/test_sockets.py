@@ -1,4 +1,4 @@
-from tests.exporter.host.looking import facts, trouble
+from tests.exporter.host.reading import facts, source_state
 
 
 def test_a_live_and_a_dead_plugin(system):
@@ -26,4 +26,4 @@ def test_no_socket_is_not_no_folder(system):
     assert facts(system)["pluginSockets"] == []
     system.host.plugin_dir.rmdir()
     assert "pluginSockets" not in facts(system)
-    assert trouble(system, "plugin-sockets") == ("absent", "NotFound")
+    assert source_state(system, "plugin-sockets") == ("absent", "NotFound")

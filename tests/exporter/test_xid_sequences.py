@@ -2,8 +2,8 @@
 
 import pytest
 
-from exporter.health.sequels import EVENT_SECONDS
 from exporter.health.symptoms import ALARM_SECONDS
+from exporter.health.xid_sequences import EVENT_SECONDS
 from remediator.context.health import has_fault
 from tests.exporter.probing import Probes, verdicts
 from tests.standins.host import Mig, make_gpu, make_uuid
@@ -117,11 +117,11 @@ def test_a_48_that_was_only_suspected_does_not_make_a_new_pair_urgent(host, cloc
         assert calls_for(probes.at_once()) == "cordon"
 
 
-@pytest.mark.parametrize(("wish", "expected"), [(1, "eviction"), (4, "cordon")])
-def test_the_drivers_wish_outweighs_the_pair(host, probes, wish, expected):
+@pytest.mark.parametrize(("asked_for", "expected"), [(1, "eviction"), (4, "cordon")])
+def test_the_drivers_request_outweighs_the_pair(host, probes, asked_for, expected):
     host.log_xid(A, 48)
     host.log_xid(A, 63)
-    host.kernel_log.write(recovery_line(SLOT, 0, wish))
+    host.kernel_log.write(recovery_line(SLOT, 0, asked_for))
     assert calls_for(probes.at_once()) == expected
 
 
@@ -161,7 +161,7 @@ def test_a_109_that_recurs_is_a_warning_for_an_hour(host, probes, clock):
     assert probes.verdicts()[0] == "healthy xid-109"
 
 
-def test_a_109_with_the_drivers_wish_fails_the_gpu(host, probes):
+def test_a_109_with_the_drivers_request_fails_the_gpu(host, probes):
     host.break_gpu(A, 109)
     assert calls_for(probes.at_once()) == "eviction"
 

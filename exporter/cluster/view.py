@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from exporter.cluster import slices
 from exporter.cluster.api import Api
 from exporter.cluster.node import Node, read_node
-from exporter.cluster.slices import Published
-from exporter.sources.reading import Reading, take
+from exporter.cluster.slices import SliceDevice
+from exporter.sources.reading import Reading, try_read
 
 # A label that we can no longer see removed must not keep us from the GPUs for good.
 _TRUST_SECONDS = 600
@@ -17,10 +17,10 @@ _TRUST_SECONDS = 600
 @dataclass(frozen=True)
 class ClusterView:
     node: Node = field(default_factory=Node)
-    slices: Reading[frozenset[Published]] | None = None
+    slices: Reading[frozenset[SliceDevice]] | None = None
 
 
-class Lookout:
+class ClusterReader:
     def __init__(self, api: Api, node_name: str) -> None:
         self._api = api
         self._name = node_name
@@ -35,17 +35,17 @@ class Lookout:
             return self._view
         return ClusterView(replace(self._view.node, maintenance=None))
 
-    def look(self) -> Node:
+    def refresh(self) -> Node:
         before, node = self.view, read_node(self._api, self._name)
         published = None
         if self.wants_slices:
-            published = take(slices.NAME, lambda: slices.read(self._api, self._name))
+            published = try_read(slices.NAME, lambda: slices.read(self._api, self._name))
         self._view = ClusterView(node, published)
         self._trusted_until = time.monotonic() + _TRUST_SECONDS
-        if _gist(before) != _gist(self._view):
+        if _probe_inputs(before) != _probe_inputs(self._view):
             self.on_change()
         return node
 
 
-def _gist(view: ClusterView) -> object:
+def _probe_inputs(view: ClusterView) -> object:
     return view.node.maintenance, view.slices and (view.slices.source, view.slices.value)

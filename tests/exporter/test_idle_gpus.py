@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from exporter.cluster.lookout import ClusterView
 from exporter.cluster.node import Node
+from exporter.cluster.view import ClusterView
 from exporter.report.device_ids import Presence, presence
 from tests.exporter.probing import Probes, verdicts
 from tests.exporter.running import GPU, holder

@@ -16,17 +16,17 @@ from exporter.sources.host import (
 )
 from exporter.sources.host.files import MAX_NAMES, HostFiles, listed
 from exporter.sources.host.runtime_config import CDI_FOLDERS
-from exporter.sources.reading import Reading, take
+from exporter.sources.reading import Reading, try_read
 
 
 @dataclass(frozen=True)
-class Survey:
+class HostView:
     host: Host
     readings: tuple[Reading[Any], ...]
     uses: tuple[limits.Use, ...]  # gauges, which stay out of the report
 
 
-class Surveyor:
+class HostReader:
     def __init__(self, paths: HostPaths, nvml_dirs: tuple[str, ...] = ()) -> None:
         self._paths = paths
         self._nvml_dirs = nvml_dirs
@@ -35,21 +35,21 @@ class Surveyor:
         self._cdi = cdi.Cdi(self._files)
         self._limits = limits.Limits(self._files)
 
-    def survey(self, bus: list[Gpu] | None, node_runtime: str) -> Survey:
+    def read(self, bus: list[Gpu] | None, node_runtime: str) -> HostView:
         files = self._files
-        running = take(processes.NAME, self._processes.read)
+        running = try_read(processes.NAME, self._processes.read)
         seen = running.value
         configured = runtime.read(files, seen, node_runtime)
         cdi_folders = configured.value.cdi_folders if configured.value else CDI_FOLDERS
-        kinds = take(cdi.NAME, lambda: self._cdi.read(cdi_folders))
-        version = take(toolkit.NAME, lambda: toolkit.read(files))
-        driver = take(
+        kinds = try_read(cdi.NAME, lambda: self._cdi.read(cdi_folders))
+        version = try_read(toolkit.NAME, lambda: toolkit.read(files))
+        driver = try_read(
             driver_files.NAME, lambda: driver_files.read(files, bus, seen, self._nvml_dirs)
         )
-        spent = take(limits.NAME, lambda: self._limits.read(seen))
+        spent = try_read(limits.NAME, lambda: self._limits.read(seen))
         if spent.value and spent.value.doubt:
-            spent = spent.doubted(*spent.value.doubt)
-        sockets = take(
+            spent = spent.as_unknown(*spent.value.doubt)
+        sockets = try_read(
             plugin_sockets.NAME, lambda: plugin_sockets.read(self._paths.device_plugins())
         )
 
@@ -67,7 +67,7 @@ class Surveyor:
             nvidia_driver=driver.value,
             limits=tuple(use.as_limit() for use in uses),
         )
-        return Survey(host, (running, configured, kinds, version, driver, spent, sockets), uses)
+        return HostView(host, (running, configured, kinds, version, driver, spent, sockets), uses)
 
 
 def _plugin_services(seen: processes.Processes) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from exporter.cli import main
 from exporter.paths import HostPaths
-from exporter.sources.host.survey import Surveyor
+from exporter.sources.host.reader import HostReader
 
 
 def gpu_node(system, name="gpu-1"):
@@ -28,10 +28,10 @@ def source(system, name):
     return next(s for s in gpu_node(system)["status"]["sources"] if s["name"] == name)
 
 
-def trouble(system, name):
+def source_state(system, name):
     found = source(system, name)
     return found["state"], found.get("reason")
 
 
-def surveyor(system):
-    return Surveyor(HostPaths(system.root))
+def host_reader(system):
+    return HostReader(HostPaths(system.root))

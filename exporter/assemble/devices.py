@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from exporter.cluster.slices import Published
+from exporter.cluster.slices import SliceDevice
 from exporter.report.device_ids import (
     DRA_VENDORS,
     NVIDIA,
@@ -17,7 +17,7 @@ from exporter.report.schema import Allocation, Gpu, Report
 _WHOLE_GPUS = "nvidia.com/gpu"
 
 
-class Located(NamedTuple):
+class LocatedDevice(NamedTuple):
     resource: str  # or the DRA driver
     id: str
     name: str  # what the inventory calls it: for DRA, the published UUID
@@ -26,15 +26,15 @@ class Located(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holdings:
-    offered: list[Located]
-    held: list[tuple[Allocation, Located]]
+class DeviceMap:
+    offered: list[LocatedDevice]
+    held: list[tuple[Allocation, LocatedDevice]]
 
     def is_advertised(self, gpu: Gpu) -> bool:
         return any(device.gpu is gpu for device in self.offered)
 
 
-def locate(report: Report, published: frozenset[Published]) -> Holdings:
+def locate(report: Report, published: frozenset[SliceDevice]) -> DeviceMap:
     of_plugins = {
         (resource.name, device.id): _of_plugin(report, resource.name, device.id)
         for resource in report.resources
@@ -46,21 +46,21 @@ def locate(report: Report, published: frozenset[Published]) -> Holdings:
         for name in allocation.ids:
             if allocation.driver:
                 key = (allocation.driver, allocation.pool or "", name)
-                device = of_dra.get(key) or _of_dra(report, Published(*key, None))
+                device = of_dra.get(key) or _of_dra(report, SliceDevice(*key, None))
             else:
                 resource = allocation.resource or ""
                 device = of_plugins.get((resource, name)) or _of_plugin(report, resource, name)
             held.append((allocation, device))
-    return Holdings([*of_plugins.values(), *of_dra.values()], held)
+    return DeviceMap([*of_plugins.values(), *of_dra.values()], held)
 
 
-def _of_plugin(report: Report, resource: str, device_id: str) -> Located:
+def _of_plugin(report: Report, resource: str, device_id: str) -> LocatedDevice:
     gpu = find_gpu(report, device_id, device_vendor(resource, device_id))
     verdict = Presence.PRESENT if gpu and not gpu.lost else presence(report, resource, device_id)
-    return Located(resource, device_id, device_id, gpu, verdict)
+    return LocatedDevice(resource, device_id, device_id, gpu, verdict)
 
 
-def _of_dra(report: Report, device: Published) -> Located:
+def _of_dra(report: Report, device: SliceDevice) -> LocatedDevice:
     """A name is a position, which a swapped GPU keeps: only a UUID can prove a device gone."""
     vendor = DRA_VENDORS[device.driver]
     if vendor == NVIDIA and device.uuid:
@@ -68,4 +68,4 @@ def _of_dra(report: Report, device: Published) -> Located:
         return found._replace(resource=device.driver, id=device.name)
     gpu = find_gpu(report, device.name, vendor)
     verdict = Presence.PRESENT if gpu and not gpu.lost else Presence.CANNOT_TELL
-    return Located(device.driver, device.name, device.name, gpu, verdict)
+    return LocatedDevice(device.driver, device.name, device.name, gpu, verdict)

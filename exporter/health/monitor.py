@@ -1,41 +1,41 @@
-"""The ledger, kept in step with the kernel log and the state folder."""
+"""The fault tracker, kept in step with the kernel log and the state folder."""
 
 import time
 from pathlib import Path
 
 from exporter.config import Config
-from exporter.health import state
-from exporter.health.ledger import Ledger
-from exporter.health.records import Memory
+from exporter.health.records import HealthState
+from exporter.health.state import NAME as STATE_SOURCE
 from exporter.health.state import StateFolder
+from exporter.health.tracker import FaultTracker
 from exporter.report.schema import OK
 from exporter.sources import kmsg, nvidia_events
-from exporter.sources.reading import Reading, take
+from exporter.sources.reading import Reading, try_read
 
 
-class Keeper:
+class HealthMonitor:
     def __init__(self, root: Path, folder: StateFolder, config: Config) -> None:
         self.log = kmsg.KernelLog(root)
         self.folder = folder
-        loaded = take(state.NAME, folder.load)
-        self.ledger = Ledger(loaded.value or Memory(), config)
+        loaded = try_read(STATE_SOURCE, folder.load)
+        self.tracker = FaultTracker(loaded.value or HealthState(), config)
         # What could not be read must not be overwritten.
         self._load_problem = None if loaded.source.state == OK else loaded
         self._begun = False
-        self.log_reading: Reading[bool] = take(kmsg.NAME, lambda: False)
-        self._clearing: Reading[None] = take(state.NAME, lambda: None)
+        self.log_reading: Reading[bool] = try_read(kmsg.NAME, lambda: False)
+        self._clearing: Reading[None] = try_read(STATE_SOURCE, lambda: None)
 
     def begin_probe(self, boot_id: str | None) -> int:
         """Returns how far the log has come."""
         # With no boot id, nothing on disk can be known to be from this boot.
-        same_boot = boot_id == self.ledger.memory.boot_id if boot_id else self._begun
+        same_boot = boot_id == self.tracker.state.boot_id if boot_id else self._begun
         if not same_boot:
-            self.ledger.begin_boot(boot_id)
+            self.tracker.begin_boot(boot_id)
             self.log.close()
         self._begun = True
-        self.log_reading = take(kmsg.NAME, self._open_and_follow)
-        self._clearing = take(state.NAME, self._apply_clearances)
-        return self.ledger.memory.sequence
+        self.log_reading = try_read(kmsg.NAME, self._open_and_follow)
+        self._clearing = try_read(STATE_SOURCE, self._apply_clearances)
+        return self.tracker.state.sequence
 
     def _open_and_follow(self) -> bool:
         self.log.open()
@@ -49,7 +49,7 @@ class Keeper:
         except OSError:
             self.log.close()  # the next probe opens it again, or says why it cannot
             news = False
-        return self.ledger.give_up_on_remaps(now) or news
+        return self.tracker.expire_remaps(now) or news
 
     def _follow(self) -> bool:
         news = False
@@ -57,16 +57,16 @@ class Keeper:
             if event := nvidia_events.parse(record.text):
                 # The log's clock drifts from ours, so it dates only what we did not see arrive.
                 age = 0 if self.log.caught_up else max(0, time.monotonic() - record.uptime)
-                news |= self.ledger.note(event, record.sequence, record.uptime, time.time() - age)
-        self.ledger.memory.on_watch |= self.log.caught_up
+                news |= self.tracker.note(event, record.sequence, record.uptime, time.time() - age)
+        self.tracker.state.caught_up |= self.log.caught_up
         return news
 
     def _apply_clearances(self) -> None:
         for address, clearance in self.folder.load_clearances().items():
-            self.ledger.clear(address, clearance)
+            self.tracker.clear(address, clearance)
 
-    def save(self) -> Reading[None] | Reading[Memory]:
+    def save(self) -> Reading[None] | Reading[HealthState]:
         if self._load_problem:
             return self._load_problem
-        saved = take(state.NAME, lambda: self.folder.save(self.ledger.memory))
+        saved = try_read(STATE_SOURCE, lambda: self.folder.save(self.tracker.state))
         return self._clearing if self._clearing.source.state != OK else saved

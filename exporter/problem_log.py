@@ -7,7 +7,7 @@ from exporter.text import one_line
 log = logging.getLogger("gpu-exporter")
 
 
-class Notice:
+class ProblemLog:
     def __init__(self, topic: str) -> None:
         self._topic = topic
         self._problem: str | None = None

@@ -13,29 +13,29 @@ from exporter.sources.card import Card
 _POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})")
 
 
-class Tenant(NamedTuple):
+class MemoryOwner(NamedTuple):
     pci_address: str
     partition: str | None
     pod: str | None  # namespace/name
     pod_uid: str | None  # None for processes outside any pod
 
 
-def memory_in_use(root: Path, cards: list[Card], held: list[Allocation]) -> Counter[Tenant]:
+def memory_in_use(root: Path, cards: list[Card], held: list[Allocation]) -> Counter[MemoryOwner]:
     uids = {
         process.pid: _pod_uid(root, process.pid) for card in cards for process in card.processes
     }
     names = {a.pod_uid: a.pod for a in held if a.pod and a.pod_uid}
     if any(uid and uid not in names for uid in uids.values()):
         names = _names_of_log_folders(root) | names
-    used: Counter[Tenant] = Counter()
+    used: Counter[MemoryOwner] = Counter()
     for card in cards:
         partitions = {(m.gpu_instance, m.compute_instance): m.uuid for m in card.instances}
         for process in card.processes:
             if process.memory is not None:
                 uid = uids[process.pid]
                 partition = partitions.get((process.gpu_instance, process.compute_instance))
-                tenant = Tenant(card.gpu.pci_address, partition, names.get(uid or ""), uid)
-                used[tenant] += process.memory
+                owner = MemoryOwner(card.gpu.pci_address, partition, names.get(uid or ""), uid)
+                used[owner] += process.memory
     return used
 
 
