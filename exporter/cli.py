@@ -19,7 +19,7 @@ from exporter.cluster.publish import Publisher, gpu_node
 from exporter.cluster.view import ClusterReader
 from exporter.flags import cluster_options, host_and_port, probe_options, seconds_option
 from exporter.health.state import StateFolder
-from exporter.metrics.page import MetricsPage
+from exporter.metrics.page import ExtraMetrics, MetricsPage
 from exporter.paths import HostPaths, resolve_in
 from exporter.probe import VERSION, Prober, Settings
 from exporter.problem_log import log
@@ -27,7 +27,9 @@ from exporter.report.device_ids import find_gpu
 from exporter.serve import Server
 from exporter.text import printable
 from exporter.triggers import Triggers
+from exporter.vendors.registry import VENDORS
 
+_CLUSTER_RULES = {vendor.name: vendor.cluster for vendor in VENDORS}
 _USER_AGENT = f"gpu-exporter/{VERSION}"
 _REPORT_TIMEOUT_SECONDS = 3  # `report` must work on a node that has lost its cluster
 
@@ -50,7 +52,13 @@ def _read_only_prober(options: dict[str, Any]) -> tuple[Prober, StateFolder]:
     """One that starts from what `run` has saved, and saves nothing itself."""
     settings = Settings(options["config"], options["nvml_timeout"])
     paths, state = _host(options, writing=False)
-    return Prober(paths, state, settings), state
+    return Prober(paths, state, settings, VENDORS), state
+
+
+def _dcgm_metrics(node_name: str) -> ExtraMetrics:
+    from exporter.vendors.nvidia import dcgm  # most runs do without it
+
+    return lambda probe: dcgm.families(probe, node_name)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -113,9 +121,9 @@ def run(
 
     finder = AccessFinder(kubeconfig, context)
     api = Api(finder, _USER_AGENT)
-    cluster = ClusterReader(api, node_name)
+    cluster = ClusterReader(api, node_name, _CLUSTER_RULES)
     publisher = Publisher(api, cluster, node_name, heartbeat)
-    page = MetricsPage(publisher, node_name if dcgm_names else None)
+    page = MetricsPage(publisher, VENDORS, _dcgm_metrics(node_name) if dcgm_names else None)
     host, port = listen
     try:
         server = Server(host, port, page)
@@ -125,7 +133,7 @@ def run(
     paths, state = _host(options, writing=True)
     beat = math.ceil(max(heartbeat, interval))
     settings = Settings(options["config"], options["nvml_timeout"], idle_interval, beat)
-    prober, triggers = Prober(paths, state, settings), Triggers(paths, state.clearances)
+    prober, triggers = Prober(paths, state, settings, VENDORS), Triggers(paths, state.clearances)
     try:
         Agent(prober, triggers, cluster, publisher, page).run(server, interval)
     except ThreadDied as error:
@@ -154,7 +162,7 @@ def report(
     """
     prober, problem = _read_only_prober(options)[0], None
     api = Api(AccessFinder(kubeconfig, context), _USER_AGENT, _REPORT_TIMEOUT_SECONDS)
-    cluster = ClusterReader(api, node_name)
+    cluster = ClusterReader(api, node_name, _CLUSTER_RULES)
     cluster.wants_slices = prober.observer.has_dra_driver()
     try:
         cluster.refresh()

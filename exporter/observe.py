@@ -2,29 +2,28 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from exporter.assemble import kubelet, nvidia
+from exporter.assemble import kubelet
 from exporter.cluster import slices
 from exporter.cluster.slices import SliceDevice
 from exporter.cluster.view import ClusterView
-from exporter.config import Config
 from exporter.paths import HostPaths
-from exporter.report.device_ids import AMD, DRA_VENDORS, INTEL, NVIDIA, device_vendor
+from exporter.report.device_ids import DRA_VENDORS, device_vendor
 from exporter.report.schema import ABSENT, Allocation, Gpu, Resource
 from exporter.sources import checkpoint, pci, pod_memory, podresources
 from exporter.sources.card import Card
 from exporter.sources.checkpoint import CheckpointEntry
-from exporter.sources.drm.reader import Drm
+from exporter.sources.driver import DriverSettings, ProbeContext
 from exporter.sources.host.reader import HostReader, HostView
-from exporter.sources.nvml import reader as nvml
 from exporter.sources.podresources import KubeletView
 from exporter.sources.reading import Reading, Unreadable, try_read
+from exporter.vendor import Vendor
 
 MAX_GPUS = 128
 MAX_LIST_BYTES = 400_000  # each of the kubelet's two lists; the API server stores about 1.4 MB
@@ -57,13 +56,13 @@ class _Kubelet:
 
 class Observer:
     def __init__(
-        self, paths: HostPaths, config: Config, deadline: float, idle_interval: float
+        self, paths: HostPaths, settings: DriverSettings, vendors: Sequence[Vendor]
     ) -> None:
         self._paths = paths
-        self._config = config
-        self._nvml = nvml.Nvml(paths.root, deadline, idle_interval, config)
-        self._drm = {vendor: Drm(paths.root, vendor, deadline) for vendor in (AMD, INTEL)}
-        self._host_reader = HostReader(paths, config.nvml_dirs)
+        self._config = settings.config
+        self._pci_rules = {vendor.name: vendor.pci for vendor in vendors}
+        self._drivers = {vendor.name: vendor.driver(settings) for vendor in vendors}
+        self._host_reader = HostReader(paths, settings.config, [vendor.host for vendor in vendors])
 
     def observe(
         self,
@@ -86,17 +85,14 @@ class Observer:
             pci.NAME, lambda: self._read_bus(from_kubelet, published.value, ever_offered)
         )
 
-        occasion = nvml.ProbeContext(
-            maintenance=cluster.node.maintenance,
-            in_use=any(held.pod and _vendor(held) == NVIDIA for held in from_kubelet.allocations),
-            context=(boot_id, log_sequence, cleared_at, from_kubelet.resources, published.value),
-        )
-        driver = try_read(nvml.NAME, lambda: self._nvml.read(bus.value, occasion))
-        cards, doubt = nvidia.inventory(bus.value, driver.value)
-        drivers: list[Reading[Any]] = [driver.as_unknown(*doubt) if doubt else driver]
-        for vendor, drm in self._drm.items():
-            drivers.append(found := self._read_drm(drm, bus.value))
-            cards += found.value or [Card(g) for g in bus.value or () if g.vendor == vendor]
+        in_use = {_vendor(held) for held in from_kubelet.allocations if held.pod}
+        inputs = (boot_id, log_sequence, cleared_at, from_kubelet.resources, published.value)
+        drivers, cards = [], []
+        for vendor, driver in self._drivers.items():
+            context = ProbeContext(cluster.node.maintenance, vendor in in_use, inputs)
+            reading, found = driver.read(bus.value, context)
+            drivers.append(reading)
+            cards += found
         if len(cards) > MAX_GPUS:
             bus = bus.as_unknown("TooLarge", f"more than {MAX_GPUS} GPUs")
         cards = sorted(cards, key=lambda card: card.gpu.pci_address)[:MAX_GPUS]
@@ -126,10 +122,6 @@ class Observer:
 
         return bool(try_read("DRA drivers", any_registered).value)
 
-    @staticmethod
-    def _read_drm(drm: Drm, bus: list[Gpu] | None) -> Reading[list[Card]]:
-        return try_read(drm.name, lambda: drm.read(bus))
-
     def _read_bus(
         self,
         from_kubelet: _Kubelet,
@@ -140,9 +132,8 @@ class Observer:
         ids |= {name for held in from_kubelet.allocations for name in held.ids}
         ids |= {device.name for device in published or ()}
         gpus = []
-        for gpu in pci.read(self._paths.root):
-            if drm := self._drm.get(gpu.vendor):
-                gpu = drm.named(gpu)
+        for gpu in pci.read(self._paths.root, self._pci_rules):
+            gpu = self._drivers[gpu.vendor].with_aliases(gpu)
             offered = not ids.isdisjoint((gpu.pci_address, *gpu.aliases))
             if gpu.ignored == pci.INTEGRATED and ever_offered(gpu.pci_address, offered):
                 gpu = msgspec.structs.replace(gpu, ignored=None)
@@ -167,7 +158,7 @@ class Observer:
     def _read_kubelet_records(
         self,
     ) -> tuple[Reading[KubeletView], Reading[frozenset[CheckpointEntry]]]:
-        """Only grants that held throughout count: a pod may be replaced between two reads."""
+        """Only entries that held throughout count: a pod may be replaced between two reads."""
         before = try_read(checkpoint.NAME, lambda: checkpoint.read(self._paths))
         live = try_read(podresources.NAME, lambda: podresources.read(self._paths))
         after = try_read(checkpoint.NAME, lambda: checkpoint.read(self._paths))

@@ -1,11 +1,10 @@
-"""One look at the node, judged and put together as a report."""
+"""One reading of the node, judged and put together as a report."""
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import NamedTuple
 
 import msgspec
 
@@ -14,31 +13,24 @@ from exporter.assemble.summary import summarise
 from exporter.cluster.view import ClusterView
 from exporter.config import Config
 from exporter.health.monitor import HealthMonitor
-from exporter.health.records import Clearance, DeviceLog
+from exporter.health.records import Clearance, Event
+from exporter.health.rules import ErrorClass
 from exporter.health.state import StateFolder
+from exporter.health.tracker import ErrorTotal
 from exporter.health.verdict import judge, with_lost_gpus
-from exporter.health.xids import XidTable
 from exporter.observe import MAX_GPUS, Observation, Observer
 from exporter.paths import HostPaths
-from exporter.report.actions import Recovery
-from exporter.report.device_ids import NVIDIA, device_vendor
-from exporter.report.schema import Reason, Report, Source
+from exporter.report.device_ids import DRIVER_SOURCE, device_vendor
+from exporter.report.schema import Reason, Report
 from exporter.sources import pci
 from exporter.sources.card import Card
+from exporter.sources.driver import NOT_LOADED, DriverSettings
 from exporter.sources.host import plugin_sockets
-from exporter.sources.nvidia_events import XID, Event
-from exporter.sources.nvml import reader as nvml
 from exporter.sources.reading import try_read
+from exporter.vendor import Vendor
 
 VERSION = version("gpu-warden")
 _OFF_BUS = Reason(code="off-bus", message="it has just left the PCI bus")
-
-
-class ErrorTotal(NamedTuple):
-    event: Event
-    action: Recovery
-    total: int
-    last: float
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,7 @@ class Probe:
     cards: list[Card]  # with the report's rows
     device_map: DeviceMap
     error_totals: list[ErrorTotal]
-    latest_xids: dict[str, tuple[int, str]]  # by slot: the newest that stands, and its meaning
+    active_errors: dict[str, list[tuple[Event, ErrorClass]]]  # by slot, the newest last
     missed_records: int
 
 
@@ -64,14 +56,18 @@ class Settings:
 class Prober:
     """`observe` may take long. All else is quick, and may be called from a second thread."""
 
-    def __init__(self, paths: HostPaths, state: StateFolder, settings: Settings) -> None:
+    def __init__(
+        self, paths: HostPaths, state: StateFolder, settings: Settings, vendors: Sequence[Vendor]
+    ) -> None:
         self._paths = paths
         self._config = config = settings.config
         self._heartbeat = settings.heartbeat
         # Publishing renews a report's freshness, which a probe that is overdue must lose.
         self._max_age = settings.heartbeat + settings.nvml_timeout
-        self.observer = Observer(paths, config, settings.nvml_timeout, settings.idle_interval)
-        self._monitor = HealthMonitor(paths.root, state, config)
+        drivers = DriverSettings(paths.root, config, settings.nvml_timeout, settings.idle_interval)
+        self.observer = Observer(paths, drivers, vendors)
+        rules = {vendor.name: vendor.health(config) for vendor in vendors}
+        self._monitor = HealthMonitor(paths.root, state, rules)
         self._lock = threading.Lock()
         self._last: Observation | None = None
 
@@ -96,15 +92,22 @@ class Prober:
     def conclude(self, observation: Observation) -> Probe:
         with self._lock:
             self._monitor.follow()
-            tracker, plugin_runs = self._monitor.tracker, _nvidia_plugin_runs(observation)
-            if any(_is_unloaded(reading.source) for reading in observation.readings):
-                tracker.note_driver_unloaded()
-            for card in observation.cards:
-                tracker.examine(
-                    card, observation.log_sequence, time.time(), plugin_runs=plugin_runs
-                )
+            self._examine(observation)
             self._last = observation
             return self._judge(observation)
+
+    def _examine(self, seen: Observation) -> None:
+        tracker = self._monitor.tracker
+        unloaded = {r.source.name for r in seen.readings if r.source.reason == NOT_LOADED}
+        for vendor in tracker.rules:
+            if DRIVER_SOURCE[vendor] in unloaded:
+                tracker.note_driver_unloaded(vendor)
+        offering = {
+            device_vendor(r.name, device.id) for r in seen.resources for device in r.devices
+        }
+        for card in seen.cards:
+            plugin_runs = card.gpu.vendor in offering
+            tracker.examine(card, seen.log_sequence, time.time(), plugin_runs=plugin_runs)
 
     def follow_log(self) -> bool:
         """True if the kernel log has news of a fault."""
@@ -138,7 +141,7 @@ class Prober:
         return replace(card, gpu=gpu, answered=False, values={})
 
     def clear(self, addresses: Iterable[str]) -> None:
-        """Leave word in the state folder that these GPUs are well, as of the last probe."""
+        """Record in the state folder that these GPUs are healthy, as of the last probe."""
         state = self._monitor.tracker.state
         clearance = Clearance(state.boot_id, state.sequence, time.time())
         self._monitor.folder.add_clearances(dict.fromkeys(addresses, clearance))
@@ -159,25 +162,14 @@ class Prober:
             host=seen.host_view.host,
         )
         device_map = locate(report, seen.published)
-        logs = (*tracker.state.slots.values(), *tracker.state.switches.values())
         return Probe(
             report=msgspec.structs.replace(report, summary=summarise(report, device_map)),
             observation=seen,
             seconds={reading.source.name: reading.seconds for reading in readings},
             cards=cards,
             device_map=device_map,
-            error_totals=[
-                ErrorTotal(
-                    count.event, tracker.table.look_up(count.event).action, count.total, count.last
-                )
-                for log in logs
-                for count in log.counts.values()
-            ],
-            latest_xids={
-                address: latest
-                for address, slot in tracker.state.slots.items()
-                if (latest := _latest_xid(slot, tracker.table))
-            },
+            error_totals=tracker.error_totals(),
+            active_errors=tracker.active_errors(),
             missed_records=monitor.log.missed,
         )
 
@@ -187,17 +179,3 @@ class Prober:
         if self._config.ignores(gpu, uuid):
             card = replace(card, gpu=msgspec.structs.replace(gpu, ignored="config"))
         return replace(card, gpu=judge(card, tracker, time.time()))
-
-
-def _is_unloaded(source: Source) -> bool:
-    return (source.name, source.reason) == (nvml.NAME, nvml.NOT_LOADED)
-
-
-def _nvidia_plugin_runs(seen: Observation) -> bool:
-    offers = ((resource.name, d.id) for resource in seen.resources for d in resource.devices)
-    return any(device_vendor(*offer) == NVIDIA for offer in offers)
-
-
-def _latest_xid(log: DeviceLog, table: XidTable) -> tuple[int, str] | None:
-    events = [error.event for error in log.errors.values() if error.event.kind == XID]
-    return (events[-1].number, table.look_up(events[-1]).meaning) if events else None

@@ -10,3 +10,7 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     line = printable(" ".join(text.split()))
     return line if len(line) <= _MAX_MESSAGE else f"{line[: _MAX_MESSAGE - 3]}..."
+
+
+def true_or_false(value: bool | None) -> str:
+    return "true" if value else "false"

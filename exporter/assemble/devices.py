@@ -4,17 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from exporter.cluster.slices import SliceDevice
-from exporter.report.device_ids import (
-    DRA_VENDORS,
-    NVIDIA,
-    Presence,
-    device_vendor,
-    find_gpu,
-    presence,
-)
+from exporter.report.device_ids import DRA_VENDORS, Presence, device_vendor, find_gpu, presence
 from exporter.report.schema import Allocation, Gpu, Report
-
-_WHOLE_GPUS = "nvidia.com/gpu"
 
 
 class LocatedDevice(NamedTuple):
@@ -62,10 +53,9 @@ def _of_plugin(report: Report, resource: str, device_id: str) -> LocatedDevice:
 
 def _of_dra(report: Report, device: SliceDevice) -> LocatedDevice:
     """A name is a position, which a swapped GPU keeps: only a UUID can prove a device gone."""
-    vendor = DRA_VENDORS[device.driver]
-    if vendor == NVIDIA and device.uuid:
-        found = _of_plugin(report, _WHOLE_GPUS, device.uuid)
+    if device.plugin_id:
+        found = _of_plugin(report, *device.plugin_id)
         return found._replace(resource=device.driver, id=device.name)
-    gpu = find_gpu(report, device.name, vendor)
+    gpu = find_gpu(report, device.name, DRA_VENDORS[device.driver])
     verdict = Presence.PRESENT if gpu and not gpu.lost else Presence.CANNOT_TELL
     return LocatedDevice(device.driver, device.name, device.name, gpu, verdict)

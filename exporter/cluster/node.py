@@ -1,5 +1,6 @@
 """What the API server holds about our Node."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -8,19 +9,7 @@ from msgspec import Struct
 
 from exporter.cluster.access import ClusterError
 from exporter.cluster.api import Api, Refused
-
-_UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
-# Not the steps before these, in which jobs may run on for days, nor the validation after them.
-_BUSY_STATES = {
-    _UPGRADE: (
-        "pod-deletion-required",
-        "drain-required",
-        "node-maintenance-required",
-        "post-maintenance-required",
-        "pod-restart-required",
-    ),
-    "nvidia.com/mig.config.state": ("pending", "rebooting"),
-}
+from exporter.cluster.rules import ClusterRules
 
 
 class _Metadata(Struct):
@@ -52,7 +41,7 @@ class Node:
     allocatable: dict[str, str] = field(default_factory=dict)
 
 
-def read_node(api: Api, name: str) -> Node:
+def read_node(api: Api, name: str, vendors: Iterable[ClusterRules]) -> Node:
     try:
         node = msgspec.json.decode(api.request("GET", f"/api/v1/nodes/{name}"), type=_Node)
     except Refused as refusal:
@@ -61,18 +50,11 @@ def read_node(api: Api, name: str) -> Node:
         raise
     except ValueError:
         raise ClusterError("the server's answer is not a Node; check its address") from None
+    reasons = (rules.maintenance(node.metadata.labels) for rules in vendors)
     return Node(
         uid=node.metadata.uid,
         runtime=node.status.node_info.container_runtime_version,
-        maintenance=_maintenance(node.metadata.labels),
+        maintenance=next(filter(None, reasons), None),
         capacity=node.status.capacity,
         allocatable=node.status.allocatable,
     )
-
-
-def _maintenance(labels: dict[str, str]) -> str | None:
-    for name, value in sorted(labels.items()):
-        paused = name.startswith("nvidia.com/gpu.deploy.") and "paused-for-" in value
-        if paused or value in _BUSY_STATES.get(name, ()):
-            return f"the Node has the label {name}={value}"
-    return None

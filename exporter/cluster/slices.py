@@ -1,6 +1,7 @@
 """The GPUs that DRA drivers publish for our Node."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from exporter.cluster.access import ClusterError
 from exporter.cluster.api import Api
+from exporter.cluster.rules import ClusterRules
 from exporter.report.device_ids import DRA_VENDORS
 from exporter.sources.reading import Unreadable
 
@@ -19,7 +21,7 @@ class SliceDevice(NamedTuple):
     driver: str
     pool: str
     name: str
-    uuid: str | None  # NVIDIA's. A MIG device that is made on demand has only its parent's.
+    plugin_id: tuple[str, str] | None  # a resource and a UUID
 
 
 class _Attribute(Struct):
@@ -51,7 +53,7 @@ class _List(Struct):
     items: list[_Slice]
 
 
-def read(api: Api, node_name: str) -> frozenset[SliceDevice]:
+def read(api: Api, node_name: str, vendors: Mapping[str, ClusterRules]) -> frozenset[SliceDevice]:
     try:
         listed = msgspec.json.decode(api.request("GET", _PATH + node_name), type=_List)
     except ClusterError as error:
@@ -66,14 +68,8 @@ def read(api: Api, node_name: str) -> frozenset[SliceDevice]:
         specs = [spec for spec in specs if spec.pool.generation == newest]
         if len(specs) != specs[0].pool.resource_slice_count:
             raise Unreadable("Incomplete", f"{driver} is still writing its pool {pool}")
-        found |= {
-            SliceDevice(driver, pool, d.name, _uuid(d)) for spec in specs for d in spec.devices
-        }
+        rules = vendors[DRA_VENDORS[driver]]
+        for device in (device for spec in specs for device in spec.devices):
+            attributes = {name: value.string for name, value in device.attributes.items()}
+            found.add(SliceDevice(driver, pool, device.name, rules.plugin_id(attributes)))
     return frozenset(found)
-
-
-def _uuid(device: _Device) -> str | None:
-    if device.attributes.get("type") == _Attribute("vfio"):  # NVML no longer lists its UUID
-        return None
-    attribute = device.attributes.get("uuid") or device.attributes.get("parentUUID")
-    return attribute.string if attribute else None

@@ -1,12 +1,13 @@
 """The cluster's side of a probe: our Node and its ResourceSlices, as last read."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from exporter.cluster import slices
 from exporter.cluster.api import Api
 from exporter.cluster.node import Node, read_node
+from exporter.cluster.rules import ClusterRules
 from exporter.cluster.slices import SliceDevice
 from exporter.sources.reading import Reading, try_read
 
@@ -21,9 +22,10 @@ class ClusterView:
 
 
 class ClusterReader:
-    def __init__(self, api: Api, node_name: str) -> None:
+    def __init__(self, api: Api, node_name: str, vendors: Mapping[str, ClusterRules]) -> None:
         self._api = api
         self._name = node_name
+        self._vendors = vendors
         self._view = ClusterView()
         self._trusted_until = 0.0
         self.wants_slices = False
@@ -36,10 +38,12 @@ class ClusterReader:
         return ClusterView(replace(self._view.node, maintenance=None))
 
     def refresh(self) -> Node:
-        before, node = self.view, read_node(self._api, self._name)
+        before, node = self.view, read_node(self._api, self._name, self._vendors.values())
         published = None
         if self.wants_slices:
-            published = try_read(slices.NAME, lambda: slices.read(self._api, self._name))
+            published = try_read(
+                slices.NAME, lambda: slices.read(self._api, self._name, self._vendors)
+            )
         self._view = ClusterView(node, published)
         self._trusted_until = time.monotonic() + _TRUST_SECONDS
         if _probe_inputs(before) != _probe_inputs(self._view):

@@ -1,24 +1,25 @@
 """The fault tracker, kept in step with the kernel log and the state folder."""
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
-from exporter.config import Config
 from exporter.health.records import HealthState
+from exporter.health.rules import HealthRules, LogLine
 from exporter.health.state import NAME as STATE_SOURCE
 from exporter.health.state import StateFolder
 from exporter.health.tracker import FaultTracker
 from exporter.report.schema import OK
-from exporter.sources import kmsg, nvidia_events
+from exporter.sources import kmsg
 from exporter.sources.reading import Reading, try_read
 
 
 class HealthMonitor:
-    def __init__(self, root: Path, folder: StateFolder, config: Config) -> None:
+    def __init__(self, root: Path, folder: StateFolder, rules: Mapping[str, HealthRules]) -> None:
         self.log = kmsg.KernelLog(root)
         self.folder = folder
         loaded = try_read(STATE_SOURCE, folder.load)
-        self.tracker = FaultTracker(loaded.value or HealthState(), config)
+        self.tracker = FaultTracker(loaded.value or HealthState(), rules)
         # What could not be read must not be overwritten.
         self._load_problem = None if loaded.source.state == OK else loaded
         self._begun = False
@@ -49,15 +50,16 @@ class HealthMonitor:
         except OSError:
             self.log.close()  # the next probe opens it again, or says why it cannot
             news = False
-        return self.tracker.expire_remaps(now) or news
+        return self.tracker.expire(now) or news
 
     def _follow(self) -> bool:
         news = False
         for record in self.log.read():
-            if event := nvidia_events.parse(record.text):
+            if event := self.tracker.parse(record.text):
                 # The log's clock drifts from ours, so it dates only what we did not see arrive.
                 age = 0 if self.log.caught_up else max(0, time.monotonic() - record.uptime)
-                news |= self.tracker.note(event, record.sequence, record.uptime, time.time() - age)
+                line = LogLine(event, record.sequence, record.uptime, time.time() - age)
+                news |= self.tracker.note(line)
         self.tracker.state.caught_up |= self.log.caught_up
         return news
 

@@ -3,10 +3,24 @@
 The stored names of the fields are fixed, because an upgrade reads the last release's file.
 """
 
+from typing import NamedTuple
+
 from msgspec import Struct, field
 
 from exporter.report.actions import Recovery
-from exporter.sources.nvidia_events import Event
+
+
+class Event(NamedTuple):
+    """A line of the kernel log, parsed."""
+
+    kind: str  # one of a vendor's `event_kinds`
+    address: str  # of the GPU, or of a switch
+    number: int = 0
+    fatal: bool = False
+    instance: int | None = None  # a MIG GPU instance
+    port: int | None = None  # of the switch
+    recovery: tuple[int, int] | None = None  # the driver's recovery action before and after
+    uuid: str | None = None
 
 
 class Remap(Struct):
@@ -26,7 +40,7 @@ class LoggedError(Struct):
     sequence: int  # of the last
     # Logged while we followed the log, or borne out by the driver since.
     confirmed: bool = field(name="certain")
-    unanswered: bool = False  # NVML has since failed to reach the GPU
+    unanswered: bool = False  # the driver has since failed to reach the GPU
     partitions: tuple[str, ...] = ()
     init_sequence: int | None = field(default=None, name="set_up")  # the slot's, at the last line
     remap: Remap | None = None  # None once any of these lines has gone without one
@@ -40,7 +54,7 @@ class ErrorCount(Struct):
 
 
 class Condition(Struct):
-    """Something wrong in the driver's readings. It stands until a reading says otherwise."""
+    """Something wrong in the driver's readings. It is active until a reading says otherwise."""
 
     action: Recovery
     message: str
@@ -90,9 +104,17 @@ class HealthState(Struct, omit_defaults=True):
     slots: dict[str, Slot] = {}
     switches: dict[str, DeviceLog] = {}
 
+    def slot_of(self, address: str, uuid: str | None = None) -> Slot:
+        """Another card in the slot inherits nothing."""
+        slot = self.slots.setdefault(address, Slot())
+        if uuid and slot.uuid and uuid != slot.uuid:
+            slot = self.slots[address] = Slot(cleared_at=slot.cleared_at)
+        slot.uuid = uuid or slot.uuid
+        return slot
+
 
 class Clearance(Struct):
-    """A person's word that a GPU is well."""
+    """What `gpu-exporter clear` leaves: a person says that the GPU is healthy."""
 
     boot_id: str | None
     sequence: int

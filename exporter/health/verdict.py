@@ -1,18 +1,15 @@
-"""One verdict for each GPU, from what stands in the ledger."""
+"""One verdict for each GPU, from its active faults."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from exporter.health import fabric
-from exporter.health.records import LoggedError, Slot
+from exporter.health.records import LoggedError
 from exporter.health.symptoms import ALARM_SECONDS
 from exporter.health.tracker import FaultTracker
 from exporter.report.actions import Recovery
-from exporter.report.device_ids import NVIDIA
 from exporter.report.schema import DEGRADED, FAILED, HEALTHY, LOST, UNKNOWN, Gpu, Reason
 from exporter.sources.card import Card
-from exporter.sources.nvidia_events import SXID, XID
 
 _Fault = tuple[Recovery, Reason]
 _MAX_REASONS = 24
@@ -22,13 +19,15 @@ def with_lost_gpus(cards: list[Card], tracker: FaultTracker) -> list[Card]:
     """A GPU that fell off the bus keeps its row, even once the bus and the driver forget it."""
     listed = {card.gpu.pci_address for card in cards}
     uuids = {card.gpu.uuid for card in cards} - {None}
-    lost = [
-        Card(Gpu(pci_address=address, vendor=NVIDIA, seen_by=(), uuid=slot.uuid))
+    lost = {
+        address: Card(Gpu(pci_address=address, vendor=vendor, seen_by=(), uuid=slot.uuid))
         for address, slot in tracker.state.slots.items()
         if address not in listed and slot.uuid not in uuids
-        if any(s.confirmed and tracker.table.is_loss(s.event) for s in slot.errors.values())
-    ]
-    return sorted([*cards, *lost], key=lambda card: card.gpu.pci_address)
+        for error in slot.errors.values()
+        if error.confirmed and tracker.classify(error.event).is_loss
+        if (vendor := tracker.vendor_of(error.event))
+    }
+    return sorted([*cards, *lost.values()], key=lambda card: card.gpu.pci_address)
 
 
 def judge(card: Card, tracker: FaultTracker, now: float) -> Gpu:
@@ -38,12 +37,13 @@ def judge(card: Card, tracker: FaultTracker, now: float) -> Gpu:
     if gpu.uuid and slot.uuid and gpu.uuid != slot.uuid:  # the log knows of a swap before we do
         return replace(gpu, health=UNKNOWN)
     found = [(c.action, c.action.reason(k, c.message, c.since)) for k, c in slot.conditions.items()]
-    for error in (*slot.errors.values(), *_of_switches(gpu, tracker)):
+    rules = tracker.rules[gpu.vendor]
+    for error in (*slot.errors.values(), *rules.switch_errors(tracker.state, gpu.pci_address)):
         found += _of_error(error, card, tracker, now)
     found = _distinct(found)
     confirmed = {action for action, reason in found if not reason.suspected}
     faulty = any(action.is_fault for action in confirmed)
-    uncertain = fabric.is_in_doubt(slot) or any(reason.suspected for _, reason in found)
+    uncertain = rules.is_in_doubt(slot) or any(reason.suspected for _, reason in found)
     if any(action.health == FAILED for action in confirmed):
         health = FAILED
     elif not faulty and (uncertain or not card.answered):
@@ -74,10 +74,9 @@ def _of_error(
     error: LoggedError, card: Card, tracker: FaultTracker, now: float
 ) -> Iterator[_Fault]:
     event = error.event
-    action, meaning, contained, *_ = tracker.table.assess(error)
-    if action is Recovery.WATCH and not event.recovery and now > error.last + ALARM_SECONDS:
+    code, action, meaning, contained, is_loss, fades = tracker.rules_for(event).assess(error)
+    if action is Recovery.WATCH and fades and now > error.last + ALARM_SECONDS:
         action = Recovery.NONE
-    code = f"{event.kind}-{event.number}" if event.kind in (XID, SXID) else event.kind
     suspected = action.is_fault and not error.confirmed
     scopes: tuple[str | None, ...] = (None,)
     if contained and event.instance is not None:
@@ -89,26 +88,5 @@ def _of_error(
     for scope in scopes:
         reason = action.reason(code, meaning, error.first, suspected=suspected, partition=scope)
         yield action, reason
-    if error.confirmed and tracker.table.is_loss(event):
+    if error.confirmed and is_loss:
         yield action, action.reason(LOST, meaning, error.first)
-
-
-def _of_switches(gpu: Gpu, tracker: FaultTracker) -> Iterator[LoggedError]:
-    if gpu.vendor != NVIDIA:
-        return
-    slots, own = tracker.state.slots, tracker.slot(gpu.pci_address)
-    for switch in tracker.state.switches.values():
-        for error in switch.errors.values():
-            matters = tracker.table.look_up(error.event).action is not Recovery.NONE
-            if matters and error.sequence > own.reset_sequence:
-                concerned = _behind(error, slots)
-                if not concerned or gpu.pci_address in concerned:
-                    yield error
-
-
-def _behind(error: LoggedError, slots: dict[str, Slot]) -> list[str]:
-    """The GPU on that port of the switch, else those on the switch. Empty if none is known."""
-    switch, port = error.event.address, error.event.port
-    return [a for a, slot in slots.items() if (switch, port) in slot.switch_ports] or [
-        a for a, slot in slots.items() if any(far == switch for far, _ in slot.switch_ports)
-    ]

@@ -1,7 +1,7 @@
 """The text of /metrics. A probe's part is rendered once, so a scrape only copies it."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from prometheus_client import ProcessCollector, generate_latest
@@ -9,13 +9,15 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from exporter.cluster.publish import Publisher
-from exporter.metrics import dcgm, samples
+from exporter.metrics import samples
 from exporter.metrics.catalogue import METRICS, PREFIX
-from exporter.metrics.samples import Sample
 from exporter.probe import VERSION, Probe
 from exporter.report.schema import OK
+from exporter.sources.reading import Sample
+from exporter.vendor import Vendor
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+ExtraMetrics = Callable[[Probe], Iterable[Metric]]  # with names outside the catalogue
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -42,10 +44,12 @@ class _Rendered:
 
 
 class MetricsPage:
-    def __init__(self, publisher: Publisher, dcgm_node_name: str | None) -> None:
-        """`dcgm_node_name` turns dcgm-exporter's names on."""
+    def __init__(
+        self, publisher: Publisher, vendors: Sequence[Vendor], extra: ExtraMetrics | None
+    ) -> None:
         self._publisher = publisher
-        self._dcgm_node_name = dcgm_node_name
+        self._vendors = vendors
+        self._extra = extra
         self._process = ProcessCollector(registry=None)
         self._last_ok: dict[str, float] = {}
         self._of_probe = _Rendered(())
@@ -54,10 +58,11 @@ class MetricsPage:
     def update(self, probe: Probe) -> None:
         ended = probe.observation.ended
         self._last_ok |= {s.name: ended for s in probe.report.sources if s.state == OK}
-        families: Iterable[Metric] = _families(samples.of_probe(probe, self._last_ok))
-        if self._dcgm_node_name:
-            theirs = dcgm.families(probe, self._dcgm_node_name)
-            families = chain(families, (family for family in theirs if family.samples))
+        families: Iterable[Metric] = _families(
+            samples.of_probe(probe, self._vendors, self._last_ok)
+        )
+        if self._extra:
+            families = chain(families, (family for family in self._extra(probe) if family.samples))
         self._of_probe = _Rendered(families)
         self.has_probe = True
 

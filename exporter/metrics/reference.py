@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from exporter.metrics import dcgm
 from exporter.metrics.catalogue import GPU, PREFIX, SECTIONS
+from exporter.vendors.nvidia import dcgm
 
 # Each source, and the most real thing that it has been run against.
 _CHECKED_AGAINST = {

@@ -1,25 +1,27 @@
 """A probe as samples of the catalogue's metrics."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from exporter.metrics.catalogue import METRICS
 from exporter.probe import Probe
 from exporter.report.device_ids import Presence
 from exporter.report.schema import ABSENT, DEGRADED, FAILED, HEALTHY, OK, UNKNOWN
 from exporter.sources.card import Card
-from exporter.sources.nvidia_events import SXID
+from exporter.sources.reading import Sample
+from exporter.text import true_or_false
+from exporter.vendor import Vendor
 
-Sample = tuple[str, tuple[str | None, ...], float]  # a name, its labels' values, a number
 
-
-def of_probe(probe: Probe, last_ok: dict[str, float]) -> Iterator[Sample]:
+def of_probe(
+    probe: Probe, vendors: Iterable[Vendor], last_ok: dict[str, float]
+) -> Iterator[Sample]:
     yield "probe_timestamp_seconds", (), probe.observation.ended
     yield from _sources(probe, last_ok)
     for card in probe.cards:
         yield from _verdict(card)
         yield from _values(card)
-    yield from _kernel_log(probe)
+    yield from _kernel_log(probe, vendors)
     yield from _offers(probe)
     yield from _pods(probe)
     yield from _host(probe)
@@ -51,7 +53,7 @@ def _verdict(card: Card) -> Iterator[Sample]:
         yield "gpu_health", (*which, health), gpu.health == health
     # By name, since their own order turns on the second in which each began.
     for reason in sorted(gpu.reasons, key=lambda reason: reason.code):
-        about = (reason.code, reason.needs, _flag(reason.suspected), reason.partition)
+        about = (reason.code, reason.needs, true_or_false(reason.suspected), reason.partition)
         yield "gpu_health_reason", (*which, *about), 1
 
 
@@ -71,21 +73,10 @@ def _values(card: Card) -> Iterator[Sample]:
                 yield f"partition_{name}", (*which, instance.uuid, *labels), value
 
 
-def _kernel_log(probe: Probe) -> Iterator[Sample]:
-    uuids = {gpu.pci_address: gpu.uuid for gpu in probe.report.gpus if not gpu.set_aside}
-    totals: Counter[tuple[str | None, ...]] = Counter()
-    latest: dict[tuple[str | None, ...], float] = {}
-    for event, action, total, last in probe.error_totals:
-        if event.kind == SXID:
-            switch = (event.address, str(event.number), _flag(event.fatal))
-            yield "nvswitch_sxid_errors_total", switch, total
-        elif event.address in uuids:
-            labels = (event.address, uuids[event.address], str(event.number), action.value)
-            totals[labels] += total
-            latest[labels] = max(last, latest.get(labels, 0))
-    for which, total in totals.items():
-        yield "gpu_xid_errors_total", which, total
-        yield "gpu_xid_last_timestamp_seconds", which, latest[which]
+def _kernel_log(probe: Probe, vendors: Iterable[Vendor]) -> Iterator[Sample]:
+    for vendor in vendors:
+        if vendor.error_samples:
+            yield from vendor.error_samples(probe.report, probe.error_totals)
     if probe.report.is_ok("kmsg"):
         yield "kernel_log_missed_records_total", (), probe.missed_records
 
@@ -142,7 +133,3 @@ def _host(probe: Probe) -> Iterator[Sample]:
 
 def _label(verdict: Presence) -> str:
     return UNKNOWN if verdict is Presence.CANNOT_TELL else verdict.value
-
-
-def _flag(value: bool | None) -> str:
-    return "true" if value else "false"

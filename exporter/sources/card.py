@@ -2,9 +2,26 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from exporter.report.schema import Gpu
-from exporter.sources.nvml.answer import GpuProcess, MigInstance
 from exporter.sources.reading import Values
+
+
+class MigInstance(Struct):
+    index: int
+    uuid: str
+    name: str | None
+    gpu_instance: int
+    compute_instance: int
+    values: Values = {}
+
+
+class GpuProcess(Struct):
+    pid: int
+    memory: int | None
+    gpu_instance: int
+    compute_instance: int
 
 
 @dataclass(frozen=True)
@@ -21,8 +38,3 @@ class Card:
     instances: list[MigInstance] = field(default_factory=list)
     processes: list[GpuProcess] = field(default_factory=list)
     switch_ports: list[tuple[str, int]] = field(default_factory=list)
-
-
-def nvlink_states(values: Values) -> dict[int, bool]:
-    prefix = "nvlink_up:"
-    return {int(k.removeprefix(prefix)): bool(v) for k, v in values.items() if k.startswith(prefix)}

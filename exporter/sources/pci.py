@@ -1,9 +1,10 @@
 """The GPUs on the PCI bus, from sysfs. Nothing here reaches a driver or wakes a card."""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from exporter.report.device_ids import AMD, INTEL, NVIDIA
 from exporter.report.schema import Gpu
 from exporter.sources.reading import Unreadable
 from exporter.sources.small_files import head
@@ -13,25 +14,29 @@ BUS = "sys/bus/pci/devices"
 INTEGRATED, SR_IOV = "integrated", "sr-iov"
 
 _HEAD_BYTES = 64
-_VENDORS = {0x10DE: NVIDIA, 0x1002: AMD, 0x8086: INTEL}
-# VGA, 3D, other display, accelerator. These vendors also make bridges, audio and USB functions.
-_DISPLAYS = {0x0300, 0x0302, 0x0380}
-_ALL_CLASSES = {*_DISPLAYS, 0x1200}
-_CLASSES = {NVIDIA: _ALL_CLASSES, AMD: _ALL_CLASSES, INTEL: _DISPLAYS}
-_SERVER_CONSOLES = {"1002:515e", "1002:4752", "1002:5159"}  # ES1000, Rage XL, Radeon 7000
-_OTHER_BRIDGE = 0x0680
-_FIRST_NVSWITCH = 0x1AC0  # older bridges of this class are nForce chipsets
-_GUEST_DRIVERS = ("amdgpu", "i915", "xe")
+# VGA, 3D, other display, accelerator. GPU vendors also make bridges, audio and USB functions.
+DISPLAY_CLASSES = frozenset({0x0300, 0x0302, 0x0380})
+_ALL_CLASSES = DISPLAY_CLASSES | {0x1200}
 
 
-def read(root: Path) -> list[Gpu]:
+class PciRules(NamedTuple):
+    """Which of a vendor's PCI functions are GPUs. Both tests also take the bound driver's name."""
+
+    vendor_id: int
+    classes: frozenset[int] = _ALL_CLASSES
+    virtual_function_drivers: tuple[str, ...] = ()  # under which a plugin can offer one
+    is_display_only: Callable[[str, str | None], bool] = lambda _pci_id, _driver: False
+    is_integrated: Callable[[Path, str | None], bool] = lambda _folder, _driver: False
+
+
+def read(root: Path, vendors: Mapping[str, PciRules]) -> list[Gpu]:
     bus = root / BUS
     if not (addresses := sorted(os.listdir(bus))):  # noqa: PTH208 - there can be hundreds
         raise Unreadable("EmptyBus", f"{bus} lists no device at all")
     found = []
     for address in addresses:
         try:
-            gpu = _describe(f"{bus}/{address}")
+            gpu = _describe(f"{bus}/{address}", vendors)
         except FileNotFoundError:
             if (bus / address).exists():
                 raise
@@ -40,33 +45,24 @@ def read(root: Path) -> list[Gpu]:
     return found
 
 
-def count_nvswitches(root: Path) -> int:
-    """One that is passed to a virtual machine is managed from there."""
-    folders = (f"{root}/{BUS}/{name}" for name in os.listdir(root / BUS))  # noqa: PTH208
-    return sum(
-        _number(f"{folder}/class") >> 8 == _OTHER_BRIDGE
-        and _VENDORS.get(_number(f"{folder}/vendor")) == NVIDIA
-        and _number(f"{folder}/device") >= _FIRST_NVSWITCH
-        and Path(folder, "driver").resolve().name != "vfio-pci"
-        for folder in folders
-    )
-
-
 def is_suspended(root: Path, address: str) -> bool:
-    return _text(f"{root}/{BUS}/{address}/power/runtime_status") in ("suspended", "suspending")
+    return read_text(f"{root}/{BUS}/{address}/power/runtime_status") in ("suspended", "suspending")
 
 
-def _describe(folder: str) -> Gpu | None:
-    if (kind := _number(f"{folder}/class") >> 8) not in _ALL_CLASSES:
+def _describe(folder: str, vendors: Mapping[str, PciRules]) -> Gpu | None:
+    if (kind := read_hex(f"{folder}/class") >> 8) not in _ALL_CLASSES:
         return None
-    if (vendor := _VENDORS.get(code := _number(f"{folder}/vendor"))) is None:
+    code = read_hex(f"{folder}/vendor")
+    vendor = next((name for name, rules in vendors.items() if rules.vendor_id == code), None)
+    if vendor is None:
         return None
-    device, pci_id = Path(folder), f"{code:04x}:{_number(f'{folder}/device'):04x}"
+    rules = vendors[vendor]
+    device, pci_id = Path(folder), f"{code:04x}:{read_hex(f'{folder}/device'):04x}"
     driver = (device / "driver").readlink().name if (device / "driver").is_symlink() else None
-    if kind not in _CLASSES[vendor] or pci_id in _SERVER_CONSOLES or driver == "radeon":
+    if kind not in rules.classes or rules.is_display_only(pci_id, driver):
         return None
     # Virtual functions come and go. One is a GPU of this node only if a plugin could offer it.
-    if (device / "physfn").is_symlink() and driver not in _GUEST_DRIVERS:
+    if (device / "physfn").is_symlink() and driver not in rules.virtual_function_drivers:
         return None
     return Gpu(
         pci_address=device.name,
@@ -74,32 +70,24 @@ def _describe(folder: str) -> Gpu | None:
         vendor=vendor,
         seen_by=(NAME,),
         kernel_driver=driver,
-        ignored=_why_ignored(device, vendor, driver),
+        ignored=_why_ignored(device, rules, driver),
     )
 
 
-def _why_ignored(device: Path, vendor: str, driver: str | None) -> str | None:
-    if _text(f"{device}/sriov_numvfs") not in ("", "0"):
+def _why_ignored(device: Path, rules: PciRules, driver: str | None) -> str | None:
+    if read_text(f"{device}/sriov_numvfs") not in ("", "0"):
         return SR_IOV
-    if vendor == INTEL and device.name.startswith("0000:00:02."):
-        return INTEGRATED
-    # Only an APU has a north bridge voltage. With no driver, the console is the best guess.
-    if vendor == AMD and (
-        any(device.glob("hwmon/*/in1_input"))
-        or (driver is None and _text(f"{device}/boot_vga") == "1")
-    ):
-        return INTEGRATED
-    return None
+    return INTEGRATED if rules.is_integrated(device, driver) else None
 
 
-def _text(path: str) -> str:
+def read_text(path: str) -> str:
     try:
         return head(path, _HEAD_BYTES).decode(errors="replace").strip()
     except FileNotFoundError:
         return ""
 
 
-def _number(path: str) -> int:
+def read_hex(path: str) -> int:
     try:
         return int(head(path, _HEAD_BYTES), 16)
     except ValueError:

@@ -12,6 +12,7 @@ T = TypeVar("T")
 # A GPU's gauges and counters, in base units. A key is the name of a `gpuwarden_gpu_` metric, then
 # the values of its own labels: `temperature_celsius:memory`.
 Values = dict[str, float]
+Sample = tuple[str, tuple[str | None, ...], float]  # a metric, its labels' values, a number
 
 
 class Unreadable(Exception):

@@ -26,7 +26,7 @@ def kubelet(host):
 
 @pytest.fixture
 def probes(host):
-    """An exporter that has been on watch since before the test began."""
+    """An exporter that has followed the kernel log since before the test began."""
     probes = Probes(host)
     probes.next()
     return probes

@@ -8,6 +8,7 @@ from exporter.config import Config
 from exporter.health.state import StateFolder
 from exporter.paths import HostPaths
 from exporter.probe import Prober, Settings
+from exporter.vendors.registry import VENDORS
 
 
 class Clock:
@@ -38,7 +39,7 @@ class Probes:
 
     def restart(self):
         state = StateFolder(self.state_dir, writing=True)
-        self._prober = Prober(HostPaths(self.host.root), state, self._settings)
+        self._prober = Prober(HostPaths(self.host.root), state, self._settings, VENDORS)
 
     def next(self, cluster=None):
         self.last = self._prober.probe(cluster)

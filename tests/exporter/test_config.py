@@ -8,9 +8,10 @@ from click.testing import CliRunner
 
 from exporter import config
 from exporter.cli import main
-from exporter.health.symptoms import NVML_ERRORS, RISING
+from exporter.health.symptoms import RISING
 from exporter.report.actions import Recovery
 from exporter.report.xids import XIDS
+from exporter.vendors.nvidia.symptoms import NVLINK_RISING, NVML_ERRORS
 from tests.exporter.probing import verdicts
 from tests.exporter.running import report
 
@@ -35,7 +36,8 @@ def test_the_manual_has_the_codes_table():
         for number in range(int(first), int(last or first) + 1)
     }
     assert listed == {n: x.action for n, x in XIDS.items() if x.action is not Recovery.UNKNOWN}
-    assert all(f"`{code}`" in manual for code in (*RISING, *(c for c, *_ in NVML_ERRORS.values())))
+    codes = (*RISING, *NVLINK_RISING, *(code for code, *_ in NVML_ERRORS.values()))
+    assert all(f"`{code}`" in manual for code in codes)
 
 
 def test_an_empty_file_changes_nothing(tmp_path):

@@ -17,7 +17,7 @@ TRYING_AGAIN = ["unknown fabric-starting"]
 
 @pytest.fixture
 def probes(host, clock):
-    """On watch since the GPU began to join. No NVSwitch is on the bus, as with Blackwell."""
+    """Running since the GPU began to join. No NVSwitch is on the bus, as with Blackwell."""
     readings = H100 | {"fabric_state": 2, "fabric_health": 0}
     host.set_gpus([make_gpu(0, **MODELS["H100"] | {"readings": readings})])
     probes = Probes(host, activity=False, idle_interval=0)

@@ -10,6 +10,7 @@ from exporter.config import Config
 from exporter.health.state import StateFolder
 from exporter.paths import HostPaths
 from exporter.probe import Prober, Settings
+from exporter.vendors.registry import VENDORS
 from tests.exporter import nvidia_smi
 from tests.exporter.probing import Probes
 from tests.standins.host import make_gpu
@@ -32,7 +33,7 @@ def test_every_value_agrees_with_nvidia_smi(tmp_path):
     if not (uuids := re.findall(r"UUID: (GPU-[^)]+)", listing)):
         pytest.skip("there is no NVIDIA GPU")
     state = StateFolder(tmp_path, writing=False)
-    prober = Prober(HostPaths(Path("/"), kubelet_dir=tmp_path), state, Settings(Config()))
+    prober = Prober(HostPaths(Path("/"), kubelet_dir=tmp_path), state, Settings(Config()), VENDORS)
     before = {uuid: nvidia_smi.values(uuid) for uuid in uuids}
     cards = {card.gpu.uuid: card for card in prober.probe().cards}
     for uuid in uuids:

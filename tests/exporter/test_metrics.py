@@ -10,9 +10,10 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from exporter.metrics import dcgm, reference
+from exporter.metrics import reference
 from exporter.metrics.catalogue import METRICS, PREFIX
 from exporter.probe import VERSION
+from exporter.vendors.nvidia import dcgm
 from tests.exporter.hosts import HOSTS, POD_UID, A, run_in_pod
 from tests.exporter.running import GPU, holder
 from tests.lab import monitoring
@@ -138,7 +139,7 @@ def test_each_pods_memory_on_a_shared_card(host, kubelet, start):
 
 def test_a_compressed_scrape_is_the_same(start):
     exporter = start("--interval=600")
-    url, request = f"http://127.0.0.1:{exporter.port}/metrics", {"Accept-Encoding": "gzip"}
+    url, headers = f"http://127.0.0.1:{exporter.port}/metrics", {"Accept-Encoding": "gzip"}
     for _ in range(2):
-        packed = urllib3.request("GET", url, headers=request, decode_content=False).data
+        packed = urllib3.request("GET", url, headers=headers, decode_content=False).data
         assert steady(gzip.decompress(packed).decode()) == steady(scrape_of(exporter))

@@ -13,7 +13,7 @@ from tests.standins.host import SOURCE
 
 HEADER = programs.Bundle("nvml-header", ("cuda-nvml-dev=13.2",), ())
 OURS = SOURCE.with_name("nvml_types.h")
-EXPORTER = Path(__file__).parents[2] / "exporter/sources/nvml"
+EXPORTER = Path(__file__).parents[2] / "exporter/vendors/nvidia/nvml"
 
 
 @pytest.fixture(scope="module")

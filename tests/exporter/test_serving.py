@@ -44,9 +44,9 @@ def test_sigterm_during_a_hang_leaves_nothing_behind(host, start):
 
 def test_a_child_that_cannot_be_killed_gets_no_sibling(host, monkeypatch):
     host.set_nvml("hang")
-    child = Child("exporter.sources.nvml", 0.1)
-    wishes = {"every_gpu": True, "slots": [], "activity": False, "switch_ports": False}
-    request = json.dumps({"library": str(host.library), "deadline": 60, **wishes})
+    child = Child("exporter.vendors.nvidia.nvml", 0.1)
+    options = {"every_gpu": True, "slots": [], "activity": False, "switch_ports": False}
+    request = json.dumps({"library": str(host.library), "deadline": 60, **options})
     try:
         with monkeypatch.context() as patch:  # as for a process in the kernel's D state
             patch.setattr(subprocess.Popen, "send_signal", lambda *_: None)

@@ -3,7 +3,7 @@
 import pytest
 
 from exporter.health.symptoms import ALARM_SECONDS
-from exporter.health.xid_sequences import EVENT_SECONDS
+from exporter.vendors.nvidia.xid_sequences import EVENT_SECONDS
 from remediator.context.health import has_fault
 from tests.exporter.probing import Probes, verdicts
 from tests.standins.host import Mig, make_gpu, make_uuid

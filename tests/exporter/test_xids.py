@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from exporter.health.records import Event
 from exporter.report.device_ids import Presence, presence
 from exporter.sources import kmsg
-from exporter.sources.nvidia_events import Event, parse
+from exporter.vendors.nvidia.kernel_log import parse
 from remediator.context.errors.xids import HARMLESS_XIDS
 from tests.exporter.probing import Probes, verdict, verdicts
 from tests.exporter.running import GPU, run
@@ -149,7 +150,7 @@ def test_a_restart_keeps_the_order_of_xids(host, probes):
     probes.next()
     probes.restart()
     probes.next()
-    assert probes.last.latest_xids[SLOT][0] == 13
+    assert [event.number for event, _ in probes.last.active_errors[SLOT]] == [31, 13]
 
 
 def test_a_fault_outlasts_a_failing_nvml_and_names_its_card(host, probes):
@@ -172,7 +173,7 @@ def test_a_fault_outlasts_a_failing_nvml_and_names_its_card(host, probes):
         (31, {}, "healthy xid-31"),
     ],
 )
-def test_an_xid_from_before_our_time_needs_nvmls_word(host, number, readings, expected):
+def test_an_xid_from_before_the_first_start_needs_confirming(host, number, readings, expected):
     host.log_xid(A, number)
     host.set_readings(A, **readings)
     probes = Probes(host)
@@ -207,7 +208,7 @@ def test_a_fault_ends(host, probes, end):
 @pytest.mark.parametrize("missed_by", ["a slow probe", "a failing NVML", "a stopped exporter"])
 def test_a_reset_ends_a_fault_that_no_reading_saw(host, probes, missed_by):
     host.break_gpu(A, 119)
-    host.log_xid(A, 119)  # a hung GPU goes on logging after the driver's wish
+    host.log_xid(A, 119)  # a hung GPU goes on logging after the driver's request
     if missed_by == "a slow probe":
         assert probes.at_once().gpus[0].health == "failed"
     elif missed_by == "a failing NVML":
@@ -227,7 +228,7 @@ def test_a_fault_and_its_reset_from_before_our_time_leave_no_suspicion(host):
     assert Probes(host).verdicts() == ["healthy", "healthy"]
 
 
-def test_a_reading_from_before_the_wish_is_no_reset(host, probes):
+def test_a_reading_from_before_the_reset_request_is_no_reset(host, probes):
     with probes.under_way():
         host.break_gpu(A, 119)
     assert verdicts(probes.last.report)[0] == "failed xid-119 xid-154"
@@ -285,7 +286,7 @@ def test_a_reading_from_before_a_reset_keeps_the_fault_only_until_the_next(host,
     assert probes.verdicts()[0] == "healthy"
 
 
-def test_a_wish_withdrawn_during_a_probe_hides_nothing_that_outlasts_it(host, probes):
+def test_a_request_withdrawn_during_a_probe_hides_nothing_that_outlasts_it(host, probes):
     host.set_readings(A, remap_failed=1, recovery_action=1)
     with probes.under_way():
         host.kernel_log.write(recovery_line(SLOT, 1, 0))

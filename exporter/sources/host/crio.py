@@ -1,11 +1,12 @@
 """CRI-O's crio.conf, its drop-ins and its OCI hooks."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct, field
 
 from exporter.sources.host.files import HostFiles
 from exporter.sources.host.processes import Process
-from exporter.sources.host.runtime_config import CDI_FOLDERS, RuntimeConfig, is_nvidia
-from exporter.sources.reading import try_read
+from exporter.sources.host.runtime_config import CDI_FOLDERS, RuntimeConfig
 
 _PATH = "/etc/crio/crio.conf"
 _DROP_INS = "/etc/crio/crio.conf.d"
@@ -63,11 +64,11 @@ def read(files: HostFiles, daemon: Process, version: tuple[int, int] | None) -> 
         binaries=binaries,
         cdi_enabled=True if version and version >= _FIRST_WITH_CDI else None,
         cdi_folders=cdi_folders,
-        nvidia_hook=try_read("hooks", lambda: _has_nvidia_hook(files, hook_folders)).value,
+        hooks=lambda: _hook_programs(files, hook_folders),
     )
 
 
-def _has_nvidia_hook(files: HostFiles, folders: tuple[str, ...]) -> bool:
+def _hook_programs(files: HostFiles, folders: tuple[str, ...]) -> Iterator[str]:
     # A file in a later folder hides one of its name in an earlier one.
     paths = {
         path.rpartition("/")[2]: path
@@ -75,4 +76,4 @@ def _has_nvidia_hook(files: HostFiles, folders: tuple[str, ...]) -> bool:
         for path in files.glob(f"{folder}/*.json")
     }
     hooks = (files.json(path, _Hook).hook for path in paths.values())
-    return any(is_nvidia(hook if isinstance(hook, str) else hook.path) for hook in hooks)
+    return (hook if isinstance(hook, str) else hook.path for hook in hooks)

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -16,11 +17,9 @@ NAME = "processes"
 
 # As the kernel names them: cut to 15 characters.
 K3S = ("k3s", "k3s-agent", "k3s-server")
-FABRIC_MANAGER = "nv-fabricmanage"
 _KUBELETS = ("kubelet", "kubelite", *K3S)
-_PLUGINS = ("nvidia-device-p", "nvidia-gpu-devi", "intel_gpu_devic", "k8s-device-plug")
 _KERNEL = "kthreadd"
-_WANTED = {*_KUBELETS, *_PLUGINS, _KERNEL, FABRIC_MANAGER, "containerd", "crio", "dockerd"}
+_WANTED = {*_KUBELETS, _KERNEL, "containerd", "crio", "dockerd"}
 
 _RESCAN_SECONDS = 300
 _BOOT_JITTER_SECONDS = 2
@@ -39,6 +38,7 @@ class Process:
     arguments: tuple[str, ...] = field(repr=False)  # can hold secrets
     is_daemon: bool  # root's, in the host's PID namespace: not Docker-in-Docker or rootless
     in_pod: bool
+    is_plugin: bool
 
     @property
     def program(self) -> str:
@@ -76,7 +76,7 @@ class Processes:
 
     @property
     def plugins(self) -> list[Process]:
-        return [process for process in self.found if process.name in _PLUGINS]
+        return [process for process in self.found if process.is_plugin]
 
     def daemons(self, *names: str) -> list[Process]:
         """Oldest first, so that a passing `kubelet --version` is not taken for the daemon."""
@@ -85,8 +85,12 @@ class Processes:
 
 
 class ProcessFinder:
-    def __init__(self, files: HostFiles) -> None:
+    def __init__(
+        self, files: HostFiles, plugins: Iterable[str], daemons: Iterable[str] = ()
+    ) -> None:
         self._files = files
+        self._plugins = set(plugins)
+        self._wanted = {*_WANTED, *self._plugins, *daemons}
         self._boot = 0
         self._rescan_at = 0.0
         # A new process is looked at twice, because it may not have called exec yet.
@@ -106,7 +110,7 @@ class ProcessFinder:
         for pid in sorted(pids - self._unrelated):
             try:
                 name = name_of(proc, pid)
-                if name not in _WANTED:
+                if name not in self._wanted:
                     unrelated.add(pid)
                 elif process := self._describe(proc, pid, name):
                     found.append(process)
@@ -143,6 +147,7 @@ class ProcessFinder:
             arguments=tuple(filter(None, command_line.split("\0"))),
             is_daemon=status.is_root and not status.nested,
             in_pod=bool(_POD_CGROUP.search(cgroup)),
+            is_plugin=name in self._plugins,
         )
 
 

@@ -1,20 +1,15 @@
 """Every host source read once, and put together as the report's `host`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from exporter.config import Config
 from exporter.paths import HostPaths
 from exporter.report.schema import Gpu, Host
-from exporter.sources.host import (
-    cdi,
-    driver_files,
-    limits,
-    plugin_sockets,
-    processes,
-    runtime,
-    toolkit,
-)
+from exporter.sources.host import cdi, limits, plugin_sockets, processes, runtime
 from exporter.sources.host.files import MAX_NAMES, HostFiles, listed
+from exporter.sources.host.rules import HostRules
 from exporter.sources.host.runtime_config import CDI_FOLDERS
 from exporter.sources.reading import Reading, try_read
 
@@ -27,11 +22,16 @@ class HostView:
 
 
 class HostReader:
-    def __init__(self, paths: HostPaths, nvml_dirs: tuple[str, ...] = ()) -> None:
+    def __init__(self, paths: HostPaths, config: Config, vendors: Sequence[HostRules]) -> None:
         self._paths = paths
-        self._nvml_dirs = nvml_dirs
+        self._config = config
+        self._vendors = vendors
         self._files = HostFiles(paths.root)
-        self._processes = processes.ProcessFinder(self._files)
+        self._processes = processes.ProcessFinder(
+            self._files,
+            plugins=(name for rules in vendors for name in rules.plugins),
+            daemons=(name for rules in vendors for name in rules.daemons),
+        )
         self._cdi = cdi.Cdi(self._files)
         self._limits = limits.Limits(self._files)
 
@@ -39,13 +39,9 @@ class HostReader:
         files = self._files
         running = try_read(processes.NAME, self._processes.read)
         seen = running.value
-        configured = runtime.read(files, seen, node_runtime)
+        configured = runtime.read(files, seen, node_runtime, self._vendors)
         cdi_folders = configured.value.cdi_folders if configured.value else CDI_FOLDERS
         kinds = try_read(cdi.NAME, lambda: self._cdi.read(cdi_folders))
-        version = try_read(toolkit.NAME, lambda: toolkit.read(files))
-        driver = try_read(
-            driver_files.NAME, lambda: driver_files.read(files, bus, seen, self._nvml_dirs)
-        )
         spent = try_read(limits.NAME, lambda: self._limits.read(seen))
         if spent.value and spent.value.doubt:
             spent = spent.as_unknown(*spent.value.doubt)
@@ -63,11 +59,13 @@ class HostReader:
             runtime=configured.value.runtime if configured.value else None,
             cdi_kinds=None if kinds.value is None else tuple(kind.kind for kind in kinds.value),
             cdi_devices=kinds.value,
-            toolkit_version=version.value,
-            nvidia_driver=driver.value,
             limits=tuple(use.as_limit() for use in uses),
         )
-        return HostView(host, (running, configured, kinds, version, driver, spent, sockets), uses)
+        of_vendors: list[Reading[Any]] = []
+        for rules in self._vendors:
+            host, readings = rules.extend_host(host, files, bus, seen, self._config)
+            of_vendors += readings
+        return HostView(host, (running, configured, kinds, *of_vendors, spent, sockets), uses)
 
 
 def _plugin_services(seen: processes.Processes) -> tuple[str, ...]:

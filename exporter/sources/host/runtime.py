@@ -2,14 +2,18 @@
 
 import posixpath
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+import msgspec
 
 from exporter.report.schema import ABSENT, Runtime
 from exporter.sources.host import containerd, crio, docker
 from exporter.sources.host.files import MAX_NAMES, HostFiles, listed
 from exporter.sources.host.processes import Process, Processes
+from exporter.sources.host.rules import HostRules
 from exporter.sources.host.runtime_choice import CRIO, DOCKER, Choice, choose
-from exporter.sources.host.runtime_config import CDI_FOLDERS, RuntimeConfig, is_nvidia
+from exporter.sources.host.runtime_config import CDI_FOLDERS, RuntimeConfig
 from exporter.sources.reading import Reading, Unreadable, try_read
 from exporter.text import one_line
 
@@ -21,11 +25,6 @@ _TEMPLATES = {
     "rke2": ("config.toml.tmpl", "config-v3.toml.tmpl"),
     "microk8s": ("containerd-template.toml",),
 }
-_FOUND_AT_START = {"k3s", "rke2"}
-_NVIDIA_BINARIES = (
-    "/usr/bin/nvidia-container-runtime",
-    "/usr/local/nvidia/toolkit/nvidia-container-runtime",
-)
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,13 @@ class RuntimeView:
     doubt: str | None = None
 
 
-def read(files: HostFiles, processes: Processes | None, node_says: str) -> Reading[RuntimeView]:
+def read(
+    files: HostFiles, processes: Processes | None, node_says: str, vendors: Iterable[HostRules]
+) -> Reading[RuntimeView]:
     chosen = try_read(NAME, lambda: _choose(files, processes, node_says))
     if (choice := chosen.value) is None:
         return Reading(chosen.source, None, chosen.seconds)
-    reading = try_read(NAME, lambda: _describe(files, choice))
+    reading = try_read(NAME, lambda: _describe(files, choice, vendors))
     if reading.value is None:
         known = Runtime(name=choice.name, distribution=choice.distribution)
         reading = replace(reading, value=RuntimeView(known))
@@ -55,7 +56,7 @@ def _choose(files: HostFiles, processes: Processes | None, node_says: str) -> Ch
     return choose(files, processes, kubelet, node_says)
 
 
-def _describe(files: HostFiles, choice: Choice) -> RuntimeView:
+def _describe(files: HostFiles, choice: Choice, vendors: Iterable[HostRules]) -> RuntimeView:
     if (daemon := choice.daemon) is None:
         raise Unreadable("NotRunning", f"the kubelet's {choice.name} is not running")
     if choice.name == DOCKER:
@@ -64,28 +65,26 @@ def _describe(files: HostFiles, choice: Choice) -> RuntimeView:
         config = crio.read(files, daemon, choice.version)
     else:
         config = containerd.read(files, choice.containerd_config, choice.version)
-    handlers = nvidia_handlers = None
-    if config.binaries is not None:
-        handlers = listed(config.binaries, "runtime handlers")
-        nvidia = (name for name, binary in config.binaries.items() if is_nvidia(binary))
-        nvidia_handlers = listed(nvidia, "runtime handlers")
+    handlers = None if config.binaries is None else listed(config.binaries, "runtime handlers")
     changed = _changed_files(files, choice.distribution, config, daemon)
-    if nvidia_handlers == () and choice.distribution in _FOUND_AT_START:
-        changed += _installed_since(files, daemon)
     runtime = Runtime(
         name=choice.name,
         distribution=choice.distribution,
         config_path=one_line(config.path),
         default=config.default and one_line(config.default),
         handlers=handlers,
-        nvidia_handlers=nvidia_handlers,
         cdi_enabled=config.cdi_enabled,
-        nvidia_hook=config.nvidia_hook,
         started_at=daemon.started_at,
-        restart_pending=bool(changed),
-        changed_files=listed(sorted(changed)[:MAX_NAMES], "changed files"),
     )
+    runtime = with_changed_files(runtime, changed)
+    for rules in vendors:
+        runtime = rules.extend_runtime(runtime, files, config, daemon)
     return RuntimeView(runtime, config.cdi_folders, config.doubt)
+
+
+def with_changed_files(runtime: Runtime, paths: Iterable[str]) -> Runtime:
+    changed = listed(sorted((*runtime.changed_files, *paths))[:MAX_NAMES], "changed files")
+    return msgspec.structs.replace(runtime, restart_pending=bool(changed), changed_files=changed)
 
 
 def _changed_files(
@@ -94,15 +93,9 @@ def _changed_files(
     folder = posixpath.dirname(config.path)
     templates = (f"{folder}/{name}" for name in _TEMPLATES.get(distribution or "", ()))
     paths = filter(files.exists, (*config.files, *templates))
-    return [path for path in paths if _since_start(files.locate(path).stat().st_mtime, daemon)]
+    return [path for path in paths if is_since_start(files.locate(path).stat().st_mtime, daemon)]
 
 
-def _installed_since(files: HostFiles, daemon: Process) -> list[str]:
-    # A package's files keep the modification time of their build.
-    paths = filter(files.exists, _NVIDIA_BINARIES)
-    return [path for path in paths if _since_start(files.locate(path).stat().st_ctime, daemon)]
-
-
-def _since_start(when: float, daemon: Process) -> bool:
+def is_since_start(when: float, daemon: Process) -> bool:
     """A time in the future was set by a wrong clock, and no restart would get past it."""
     return daemon.started_at.timestamp() + _SLACK_SECONDS < when < time.time() + _SLACK_SECONDS

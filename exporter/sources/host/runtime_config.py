@@ -1,8 +1,7 @@
 """What the configurations of all container runtimes have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
@@ -15,10 +14,5 @@ class RuntimeConfig:
     binaries: Mapping[str, str] | None = None  # by handler
     cdi_enabled: bool | None = None
     cdi_folders: tuple[str, ...] = CDI_FOLDERS
-    nvidia_hook: bool | None = None
+    hooks: Callable[[], Iterable[str]] | None = None  # reads the programs of its OCI hooks
     doubt: str | None = None  # why the default and the handlers cannot be told
-
-
-def is_nvidia(binary: str) -> bool:
-    """nvidia-container-runtime, its .cdi and .legacy forms, its hook, and wrappers of them."""
-    return PurePosixPath(binary).name.startswith("nvidia-")

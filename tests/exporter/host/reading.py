@@ -1,12 +1,14 @@
-"""Two ways to look at a host tree: the command, and the long-lived reader inside `run`."""
+"""Two ways to read a host tree: the command, and the long-lived reader inside `run`."""
 
 import json
 
 from click.testing import CliRunner
 
 from exporter.cli import main
+from exporter.config import Config
 from exporter.paths import HostPaths
 from exporter.sources.host.reader import HostReader
+from exporter.vendors.registry import VENDORS
 
 
 def gpu_node(system, name="gpu-1"):
@@ -34,4 +36,4 @@ def source_state(system, name):
 
 
 def host_reader(system):
-    return HostReader(HostPaths(system.root))
+    return HostReader(HostPaths(system.root), Config(), [vendor.host for vendor in VENDORS])

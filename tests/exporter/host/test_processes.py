@@ -6,6 +6,7 @@ import psutil
 
 from exporter.sources.host import processes
 from exporter.sources.host.files import HostFiles
+from exporter.vendors.nvidia.host import NvidiaHost
 from tests.exporter.host.reading import facts, host_reader, source_state
 from tests.lab.processes import spawn
 from tests.lab.waiting import wait_for
@@ -76,7 +77,9 @@ def test_a_process_of_the_real_kernel(tmp_path):
             # The lab's launcher has a command line of its own, before it becomes the program.
             cmdline = psutil.Process(child.pid).cmdline
             wait_for(lambda: cmdline() == [str(program), "600"], "exec to finish")
-            plugins = processes.ProcessFinder(HostFiles(Path("/"))).read().plugins
+            plugins = (
+                processes.ProcessFinder(HostFiles(Path("/")), NvidiaHost().plugins).read().plugins
+            )
             started = psutil.Process(child.pid).create_time()
         finally:
             child.kill()

@@ -1,1 +1,0 @@
-"""AMD's and Intel's drivers, through sysfs."""

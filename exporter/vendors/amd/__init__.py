@@ -1,0 +1,1 @@
+"""AMD's GPUs, through amdgpu's sysfs files."""

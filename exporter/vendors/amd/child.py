@@ -1,0 +1,53 @@
+"""Reads AMD's cards: `python -m exporter.vendors.amd.child DEADLINE FOLDER...`"""
+
+import sys
+from collections import Counter
+
+from exporter.vendors.drm.child import main
+from exporter.vendors.drm.sysfs import MEGA, Folder, text
+
+
+def _read_card(card: Folder) -> dict[str, str]:
+    device, hwmon, values = card.path, card.hwmon, card.values
+    card.keep("utilization_ratio:gpu", device / "gpu_busy_percent", over=100)
+    card.keep("utilization_ratio:memory", device / "mem_busy_percent", over=100)
+    card.keep("memory_total_bytes", device / "mem_info_vram_total")
+    card.keep("memory_used_bytes", device / "mem_info_vram_used")
+    if "memory_total_bytes" in values and "memory_used_bytes" in values:
+        values["memory_free_bytes"] = values["memory_total_bytes"] - values["memory_used_bytes"]
+    card.keep("power_watts", hwmon / "power1_average", hwmon / "power1_input", over=MEGA)
+    card.keep("power_limit_watts", hwmon / "power1_cap", over=MEGA)
+    card.keep("clock_hertz:graphics", hwmon / "freq1_input")
+    card.keep("clock_hertz:memory", hwmon / "freq2_input")
+    card.keep("fan_speed_ratio", hwmon / "pwm1", over=255)
+    card.keep("pcie_replays_total", device / "pcie_replay_count")
+    _read_memory_errors(card)
+    modes = (text(device / f"current_{kind}_partition").lower() for kind in ("compute", "memory"))
+    return {
+        "uuid": text(device / "unique_id"),
+        "serial": text(device / "serial_number"),
+        "model": text(device / "product_name"),
+        "profile": "_".join(filter(None, modes)),
+    }
+
+
+def _read_memory_errors(card: Folder) -> None:
+    totals: Counter[str] = Counter()
+    for path in card.path.glob("ras/*_err_count"):
+        for key, _, count in (line.partition(":") for line in text(path).splitlines()):
+            if count.strip().isdecimal():
+                totals[key] += int(count)
+    for key, kind in (("ce", "corrected"), ("ue", "uncorrected")):
+        if key in totals:
+            card.values[f"ecc_errors_total:{kind}"] = totals[key]
+    try:
+        pages = (card.path / "ras/gpu_vram_bad_pages").read_text(errors="replace").splitlines()
+    except OSError:
+        return
+    flags = Counter(line.rpartition(":")[2].strip() for line in pages)  # reserved, pending, failed
+    card.values["retired_pages_total:uncorrected"] = flags["R"]
+    card.values["retirement_failed"] = int(flags["F"] > 0)
+
+
+if __name__ == "__main__":
+    main(_read_card, *sys.argv[1:])

@@ -1,0 +1,1 @@
+"""What AMD and Intel share: reading a DRM driver through sysfs."""

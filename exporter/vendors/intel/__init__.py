@@ -1,0 +1,1 @@
+"""Intel's GPUs, through the sysfs files of i915 and xe."""
