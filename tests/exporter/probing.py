@@ -30,16 +30,17 @@ class Clock:
 
 
 class Probes:
-    def __init__(self, host, idle_interval=300, **config):
+    def __init__(self, host, idle_interval=300, vendors=VENDORS, **config):
         self.host = host
         self.state_dir = host.root / "var/lib/gpu-warden"
         self._settings = Settings(Config(**config), nvml_timeout=120, idle_interval=idle_interval)
+        self._vendors = vendors
         self._prober = None
         self.restart()
 
     def restart(self):
         state = StateFolder(self.state_dir, writing=True)
-        self._prober = Prober(HostPaths(self.host.root), state, self._settings, VENDORS)
+        self._prober = Prober(HostPaths(self.host.root), state, self._settings, self._vendors)
 
     def next(self, cluster=None):
         self.last = self._prober.probe(cluster)
