@@ -5,7 +5,6 @@ import tempfile
 from contextlib import contextmanager
 from itertools import count, product
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
@@ -13,21 +12,11 @@ from benchmarks import commands, reaction, startup, steady
 from benchmarks.figures import HEADING
 from benchmarks.fleet import running_fleet
 from benchmarks.history_pages import history_pages
+from benchmarks.settings import FULL, QUICK, TOY
 from tests.lab.postgres import Postgres
+from tests.lab.product import BIN
 from tests.lab.programs import Unavailable
 
-
-class Scale(NamedTuple):
-    sizes: tuple[int, ...] = (100, 1000, 5000)
-    usual_size: int = 1000
-    samples: int = 1000
-    idle_seconds: int = 180
-    soak_seconds: int = 1200
-    snapshot_nodes: int = 1000
-    history_rows: int = 5_000_000
-
-
-_QUICK = Scale((6,), 6, 20, 11, 3, 5, 10_000)
 _AT_EVERY_SIZE = {"startup": startup.startup, "latency": reaction.latency}
 _AT_THE_USUAL_SIZE = {
     "storm": reaction.storm,
@@ -37,29 +26,55 @@ _AT_THE_USUAL_SIZE = {
 }
 _COMMANDS = {"help": commands.help_text, "snapshot": commands.snapshot}
 _NAMES = (*_COMMANDS, "history", *_AT_EVERY_SIZE, *_AT_THE_USUAL_SIZE)
+_QUICK_NAMES = ("snapshot", "startup", "latency", "idle")
 _ENGINES = ("SQLite", "Postgres")
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(_NAMES))
-@click.option("--nodes", multiple=True, type=click.IntRange(2), help="Default: 100, 1000, 5000.")
+@click.option("--full", is_flag=True, help="Run every benchmark. It takes about 2 hours.")
+@click.option(
+    "--remediator",
+    "programs",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="Measure this command in place of this checkout's. Repeat it to compare several.",
+)
+@click.option("--nodes", multiple=True, type=click.IntRange(2), help="A size of the cluster.")
 @click.option("--engine", multiple=True, type=click.Choice(_ENGINES, case_sensitive=False))
-@click.option("--samples", type=click.IntRange(20), help="For latency. Default: 1000.")
+@click.option("--samples", type=click.IntRange(20), help="How many faults `latency` times.")
 @click.option("--keep", type=Path, metavar="DIR", help="Keep the filled clusters here, for reuse.")
-@click.option("--quick", is_flag=True, help="At toy sizes, only to see that all of it runs.")
-def main(names, nodes, engine, samples, keep, quick):
-    """Run the named benchmarks, or all, and print a Markdown table."""
-    names, scale = names or _NAMES, _QUICK if quick else Scale()
-    scale = scale._replace(sizes=nodes or scale.sizes, samples=samples or scale.samples)
-    if scale.usual_size not in scale.sizes:
-        scale = scale._replace(usual_size=max(scale.sizes))
-    engines = engine or _ENGINES
+@click.option("--toy", "--quick", is_flag=True, help="Use toy sizes, only to see that it all runs.")
+def main(names, full, programs, nodes, engine, samples, keep, toy):
+    """Measure the remediator beside its baselines, and print a Markdown table.
+
+    With no name it makes the quick run: snapshot, startup, latency and idle, at 1,000 nodes on
+    SQLite. Named benchmarks and --full run at 100, 1,000 and 5,000 nodes, on both databases.
+    """
+    is_quick = not (names or full)
+    names = names or (_NAMES if full else _QUICK_NAMES)
+    if programs and "history" in names:
+        raise click.UsageError("history calls this checkout's code, so --remediator cannot apply")
+    engines = engine or (("SQLite",) if is_quick else _ENGINES)
+    settings = (QUICK if is_quick else FULL)._replace(**TOY if toy else {})
+    settings = settings._replace(sizes=nodes or settings.sizes, samples=samples or settings.samples)
+    if settings.usual_size not in settings.sizes:
+        settings = settings._replace(usual_size=max(settings.sizes))
+    runs = [settings._replace(program=path.absolute(), label=str(path)) for path in programs]
+    runs = runs or [settings._replace(program=BIN / "remediator")]
+    # Each command must import its own checkout, and from bytecode, as an installed one does.
+    for variable in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(variable, None)
     with tempfile.TemporaryDirectory(prefix="gpu-warden-") as scratch:
         try:
             click.echo(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n\n{HEADING}")
-            _without_a_cluster(names, scale, Path(scratch), engines)
-            for size in scale.sizes:
-                _on_a_cluster(names, scale, size, Path(keep or scratch).absolute(), engines)
+            _without_a_cluster(names, runs, Path(scratch), engines)
+            for size in settings.sizes:
+                offered = _AT_EVERY_SIZE | (
+                    _AT_THE_USUAL_SIZE if size == settings.usual_size else {}
+                )
+                if chosen := [benchmark for name, benchmark in offered.items() if name in names]:
+                    _on_a_cluster(chosen, runs, size, Path(keep or scratch).absolute(), engines)
         except Unavailable as why:
             raise click.ClickException(str(why)) from None
 
@@ -79,29 +94,25 @@ def _databases(engine):
             yield lambda: f"sqlite:///{directory}/{next(numbers)}.db"
 
 
-def _without_a_cluster(names, scale, scratch, engines):
-    for name in filter(names.__contains__, _COMMANDS):
-        _show(_COMMANDS[name](scratch, scale), "")
-    for engine in engines if "history" in names else ():
+def _without_a_cluster(names, runs, scratch, engines):
+    for name, run in product(filter(names.__contains__, _COMMANDS), runs):
+        _show(_COMMANDS[name](scratch, run), run.label)
+    for engine, run in product(engines if "history" in names else (), runs):
         with _databases(engine) as new_database:
-            _show(history_pages(new_database, scale), engine)
+            _show(history_pages(new_database, run), engine)
 
 
-def _on_a_cluster(names, scale, size, directory, engines):
-    offered = _AT_EVERY_SIZE | (_AT_THE_USUAL_SIZE if size == scale.usual_size else {})
-    chosen = [benchmark for name, benchmark in offered.items() if name in names]
-    if not chosen:
-        return
+def _on_a_cluster(benchmarks, runs, size, directory, engines):
     with running_fleet(directory, size) as fleet:
-        for benchmark, engine in product(chosen, engines):
+        for benchmark, engine, run in product(benchmarks, engines, runs):
             fleet.freshen()
             with _databases(engine) as new_database:
-                _show(benchmark(fleet, new_database, scale), f"{size:,} nodes, {engine}")
+                _show(benchmark(fleet, new_database, run), f"{size:,} nodes", engine, run.label)
 
 
-def _show(figures, setting):
+def _show(figures, *setting):
     for figure in figures:
-        click.echo(figure.row(setting))
+        click.echo(figure.row(", ".join(filter(None, setting))))
 
 
 main()

@@ -9,7 +9,6 @@ from benchmarks import objects
 from benchmarks.figures import Figure
 from benchmarks.fleet import progress
 from benchmarks.timing import Cost, cost_of
-from tests.lab.product import BIN
 
 _JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 
@@ -20,18 +19,19 @@ def _median_costs(runs, *commands):
     return [Cost(*map(statistics.median, zip(*each, strict=True))) for each in by_command]
 
 
-def help_text(directory, scale):
-    ours, bare = _median_costs(21, (BIN / "remediator", "--help"), (sys.executable, "-c", "pass"))
+def help_text(directory, settings):
+    ours, bare = _median_costs(21, (settings.program, "--help"), (sys.executable, "-c", "pass"))
     yield Figure("`remediator --help`", 1000 * ours.seconds, "ms", 1000 * bare.seconds)
 
 
-def snapshot(directory, scale):
+def snapshot(directory, settings):
     file = directory / "snapshot.json"
-    for size, runs in ((scale.snapshot_nodes, 5), (10 * scale.snapshot_nodes, 1)):
+    tenfold = [(10 * settings.snapshot_nodes, 1)] if settings.tenfold_snapshot else []
+    for size, runs in ((settings.snapshot_nodes, 5), *tenfold):
         _write_snapshot(file, size)
         ours, bare = _median_costs(
             runs,
-            (BIN / "remediator", "diagnose", "--snapshot", file),
+            (settings.program, "diagnose", "--snapshot", file),
             (sys.executable, "-c", _JSON_LOAD, file),
         )
         what = f"`diagnose --snapshot`, {size:,} nodes in {file.stat().st_size / 1e6:,.0f} MB"

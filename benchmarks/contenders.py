@@ -9,13 +9,12 @@ from pathlib import Path
 
 import psutil
 import urllib3
-from sqlalchemy import create_engine, text
+from sqlalchemy import create_engine, inspect, text
 
 from benchmarks.baselines import bare_loop
-from remediator.store import tables
 from remediator.store.location import parse_url
 from tests.lab.processes import Daemon, free_port
-from tests.lab.product import BIN, LEASE_PATH, NAMESPACE
+from tests.lab.product import LEASE_PATH, NAMESPACE
 
 _PATIENCE_SECONDS = 900
 _UNLIMITED = 100_000
@@ -73,14 +72,14 @@ class Contender(Daemon):
 class Remediator(Contender):
     """A writing run as the chart starts it, under the shipped RBAC rules."""
 
-    def __init__(self, fleet, database, server=None):
+    def __init__(self, program, fleet, database, server=None):
         directory, self._port = fleet.plane.directory, free_port()
         config = directory / "budgets-lifted.json"
         config.write_text(json.dumps(_BUDGETS_LIFTED))
         kubeconfig = fleet.plane.kubeconfig_for(NAMESPACE, "gpu-remediator", server)
         fleet.api.delete(LEASE_PATH)
         self._engine = create_engine(parse_url(database), isolation_level="AUTOCOMMIT")
-        command = [BIN / "remediator", "run", "--output=json", f"--kubeconfig={kubeconfig}"]
+        command = [program, "run", "--output=json", f"--kubeconfig={kubeconfig}"]
         command += [f"--database={database}", f"--config={config}"]
         super().__init__(
             [*command, f"--listen=127.0.0.1:{self._port}"], directory / "remediator.log"
@@ -110,7 +109,7 @@ class Remediator(Contender):
 
     def database_size(self):
         """Rows and bytes. Not the size of SQLite's files, as its log is overwritten in place."""
-        rows = sum(map(self.count, tables.metadata.tables))
+        rows = sum(map(self.count, inspect(self._engine).get_table_names()))
         if self._engine.name == "sqlite":
             return rows, self._ask("PRAGMA page_count") * self._ask("PRAGMA page_size")
         # Not the whole database, which has a cache file that comes and goes.

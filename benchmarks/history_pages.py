@@ -21,18 +21,18 @@ _NUMBERS = (
 )
 
 
-def history_pages(new_database, scale):
-    nodes, urls = scale.history_rows // _SCALE // _PAGE, (new_database(), new_database())
+def history_pages(new_database, settings):
+    nodes, urls = settings.history_rows // _SCALE // _PAGE, (new_database(), new_database())
     with Store.open(urls[0]) as long, Store.open(urls[1]) as short:
-        _fill(urls[0], nodes, scale.history_rows)
-        _fill(urls[1], nodes, scale.history_rows // _SCALE)
+        _fill(urls[0], nodes, settings.history_rows)
+        _fill(urls[1], nodes, settings.history_rows // _SCALE)
         for key, prefix in (("node", "gpu-"), ("uuid", "GPU-")):
             samples = [
                 [_page_ms(store, {key: f"{prefix}{number % nodes}"}) for store in (long, short)]
                 for number in range(500)
             ]
             ours, baseline = map(statistics.median, zip(*samples, strict=True))
-            what = f"a page by {key} in {scale.history_rows:,} rows, and in a hundredth of that"
+            what = f"a page by {key} in {settings.history_rows:,} rows, and in a hundredth of that"
             yield Figure(what, ours, "ms", baseline)
 
 

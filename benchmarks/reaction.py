@@ -32,17 +32,17 @@ def heal(fleet, names, contender):
     in_parallel(fleet.uncordon, names)
 
 
-def latency(fleet, new_database, scale):
+def latency(fleet, new_database, settings):
     names, samples = cycle(fleet.names), {"ours": [], "bare": []}
     # In a fixed order, the API server's garbage collections fall in step with one contender.
     order = random.Random(0)
     with (
-        Remediator(fleet, new_database()) as ours,
+        Remediator(settings.program, fleet, new_database()) as ours,
         BareLoop(fleet) as bare,
         fleet.cordons() as cordons,
     ):
         turns = (("ours", ours, bare, FAULT), ("bare", bare, ours, CUE))
-        for number in progress(range(scale.samples // _BLOCK), "Sampling"):
+        for number in progress(range(settings.samples // _BLOCK), "Sampling"):
             block, slot = list(islice(names, min(_BLOCK, fleet.size - 1))), number % GPUS
             for who, measured, other, verdict in order.sample(turns, len(turns)):
                 with other.frozen():
@@ -53,12 +53,12 @@ def latency(fleet, new_database, scale):
                 heal(fleet, block, measured)
                 measured.until_idle()
     cuts = {who: statistics.quantiles(each, n=100) for who, each in samples.items()}
-    for label, cut in (("median", 49), ("p99", 98)):
+    for label, cut in (("median", 49), (f"p{settings.percentile}", settings.percentile - 1)):
         what = f"fault to cordon, {label} of {len(samples['ours']):,}"
         yield Figure(what, cuts["ours"][cut], "ms", cuts["bare"][cut])
 
 
-def storm(fleet, new_database, scale):
+def storm(fleet, new_database, settings):
     names = fleet.names[: min(1000, fleet.size - 1)]  # the last node is never cordoned
 
     def seconds_for_all(verdict, until_recorded):
@@ -75,7 +75,7 @@ def storm(fleet, new_database, scale):
             return seconds_for_all(CUE, lambda: None)
 
     def run_ours():
-        with Remediator(fleet, new_database()) as ours:
+        with Remediator(settings.program, fleet, new_database()) as ours:
             done = "actions WHERE outcome = 'done'"
             seconds = seconds_for_all(FAULT, lambda: ours.until_it_holds(done, len(names)))
             peaks.append(ours.mib("VmHWM"))

@@ -13,13 +13,16 @@ _MOST_NODES_FOR_STOCK = 1000  # it takes a GiB for each thousand
 _WATCH_DOWN = re.compile(rb"^gpuwarden_watch_up.* 0\.0$", re.MULTILINE)
 
 
-def startup(fleet, new_database, scale):
+def startup(fleet, new_database, settings):
+    # Not measured: it compiles the bytecode, which one checkout may have and another lack.
+    with Remediator(settings.program, fleet, new_database()):
+        pass
     stock = Cost(None, None)
     if fleet.size <= _MOST_NODES_FOR_STOCK:
         stock = cost_of(sys.executable, stock_listing.__file__, fleet.plane.kubeconfig)
     database, peaks = new_database(), []
     for occasion in ("empty database", "restart"):
-        with Remediator(fleet, database) as ours:
+        with Remediator(settings.program, fleet, database) as ours:
             assert ours.count("incidents") == 0, f"a healthy fleet has findings:\n{ours.tail()}"
             ours.scrape()
             peaks.append(ours.mib("VmHWM"))
@@ -27,12 +30,15 @@ def startup(fleet, new_database, scale):
         yield Figure(f"start to first diagnosis, {occasion}", seconds, "s", stock.seconds)
     yield Figure("peak memory at start", max(peaks), "MiB", stock.mib)
     yield Figure(
-        "peak memory with a relist", _peak_with_a_relist(fleet, database), "MiB", stock.mib
+        "peak memory with a relist",
+        _peak_with_a_relist(settings.program, fleet, database),
+        "MiB",
+        stock.mib,
     )
 
 
-def _peak_with_a_relist(fleet, database):
-    with Gate(fleet.plane) as gate, Remediator(fleet, database, gate.server) as ours:
+def _peak_with_a_relist(program, fleet, database):
+    with Gate(fleet.plane) as gate, Remediator(program, fleet, database, gate.server) as ours:
         ours.until(lambda: gate.is_watched("/api/v1/pods"), "the watch of pods")
         gate.cut_watches()
         ours.until_it_says("cannot see Pods")

@@ -21,12 +21,12 @@ def _cpu_shares(contenders, play):
     return [100 * seconds / elapsed for seconds in used], elapsed, result
 
 
-def idle(fleet, new_database, scale):
-    with Remediator(fleet, new_database()) as ours, BareLoop(fleet) as bare:
+def idle(fleet, new_database, settings):
+    with Remediator(settings.program, fleet, new_database()) as ours, BareLoop(fleet) as bare:
         ours.vacuum()
         before, earlier = ours.database_size(), fleet.requests()
         shares, elapsed, _ = _cpu_shares(
-            (ours, bare), lambda: traffic.play(fleet, ours, scale.idle_seconds, 0)
+            (ours, bare), lambda: traffic.play(fleet, ours, settings.idle_seconds, 0)
         )
         verbs, after = fleet.requests() - earlier, ours.database_size()
     yield Figure("idle CPU", shares[0], "% of a core", shares[1])
@@ -36,16 +36,16 @@ def idle(fleet, new_database, scale):
     yield Figure("idle: growth of the database", after[1] - before[1], "bytes")
 
 
-def soak(fleet, new_database, scale):
-    with Remediator(fleet, new_database()) as ours:
+def soak(fleet, new_database, settings):
+    with Remediator(settings.program, fleet, new_database()) as ours:
         earlier = fleet.requests()
         (share,), elapsed, memory = _cpu_shares(
-            (ours,), lambda: traffic.play(fleet, ours, scale.soak_seconds, _POD_CHANGES_A_SECOND)
+            (ours,), lambda: traffic.play(fleet, ours, settings.soak_seconds, _POD_CHANGES_A_SECOND)
         )
         wait = traffic.seconds_to_notice_a_pod(fleet, ours)
         verbs = fleet.requests() - earlier
     traffic.delete_passing_pods(fleet)
-    rate = _POD_CHANGES_A_SECOND * scale.soak_seconds / elapsed
+    rate = _POD_CHANGES_A_SECOND * settings.soak_seconds / elapsed
     yield Figure(f"{rate:.0f} pod changes a second for {elapsed:,.0f} s", share, "% of a core")
     for part, length in (("a tenth", len(memory) // 10), ("half", len(memory) // 2)):
         yield Figure(f"memory at its end, and {part} in", memory[-1], "MiB", memory[length])
@@ -53,10 +53,10 @@ def soak(fleet, new_database, scale):
     yield Figure("its lists", verbs["list"])
 
 
-def churn(fleet, new_database, scale):
+def churn(fleet, new_database, settings):
     """The pods stay as they are. One node in twenty leaves with a fault and a cordon."""
     spare_numbers, memory = count(fleet.size), []
-    with Remediator(fleet, new_database()) as ours:
+    with Remediator(settings.program, fleet, new_database()) as ours:
         old, before = fleet.names, ours.mib()
         for turn in progress(range(1, _REPLACEMENTS + 1), "Replacing"):
             fresh = [objects.node_name(next(spare_numbers)) for _ in old]
