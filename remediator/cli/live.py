@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from remediator.cli.reading import listing_progress
 from remediator.cli.signals import StopSignals
 from remediator.cluster.client import Client, Throttled
+from remediator.cluster.clock import ServerClock
 from remediator.cluster.lease import Lease
 from remediator.cluster.writer import Writer, check_permissions
 from remediator.listener import Listener
@@ -113,12 +114,13 @@ class LiveRun:
     ) -> None:
         """From a new look at the database and the cluster, until `stop`."""
         client, metrics, once = self.client, self._metrics, self.timeout is not None
+        clock = ServerClock(client)
         listeners: list[Listener] = [self._probes, DecisionLog(dry_run=self.dry_run)]
         # Only now: until we held the Lease, another remediator was adding to the journal.
         reconciler = Reconciler(
             store,
             self.policy,
-            client.now(),
+            clock,
             dry_run=self.dry_run,
             lasting=not once,
             in_flight=lease.in_flight if lease else (),
@@ -153,7 +155,7 @@ class LiveRun:
                     with reconciler.confinement.trying("show the plan"):
                         show_plan(assessment)
 
-            loop = Controller(client, self.namespace, reconciler, writer, listeners)
+            loop = Controller(client, clock, self.namespace, reconciler, writer, listeners)
             loop.run(stop, show_first, once=once, deadline=self._deadline)
         if once and loop.failed_writes and (lease is None or lease.is_held()):
             _, why = next(iter(loop.failed_writes.values()))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from remediator.cluster.snapshot import Snapshot
+from remediator.model.clock import FixedClock
 from remediator.model.policy import Policy
 from remediator.reconcile.holders import Holders
 from remediator.reconcile.reconciler import Assessment, Reconciler
@@ -16,7 +17,7 @@ def replay(snapshots: Sequence[Snapshot], database: str | None, policy: Policy) 
         for view, now, cluster in snapshots:
             if cluster:
                 store.claim(cluster)
-            reconciler = Reconciler(store, policy, now, dry_run=True, holders=holders)
+            reconciler = Reconciler(store, policy, FixedClock(now), dry_run=True, holders=holders)
             fleet = reconciler.fleet(view, now)
             assessment = reconciler.rehearse(fleet, reconciler.observe(fleet, view.nodes, now))
     return assessment

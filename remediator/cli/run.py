@@ -17,6 +17,7 @@ from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.owner_finder import find_owners
 from remediator.diagnose.runner import all_lookups
+from remediator.model.clock import FixedClock
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.reconcile.reconciler import Assessment, Reconciler
@@ -132,7 +133,7 @@ def _rehearse(client: Client, namespace: str, database: str | None, policy: Poli
         view = read_cluster(client, namespace)
         now = client.now()
         with progress(lambda: _REHEARSING):
-            reconciler = Reconciler(store, policy, now, dry_run=True)
+            reconciler = Reconciler(store, policy, FixedClock(now), dry_run=True)
             fleet = reconciler.fleet(view, now)
             contexts = reconciler.observe(fleet, view.nodes, now)
             fetch_all(client, view, lambda: all_lookups(fleet, contexts))

@@ -1,12 +1,12 @@
 """Keep the lookups for failing pods in the view, without ever blocking the thread that owns it."""
 
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch
 from remediator.cluster.updates import Fetched
+from remediator.model.clock import Clock
 from remediator.model.view import Kind, Lookup, View
 
 _REFRESH_SECONDS = 20
@@ -15,9 +15,12 @@ _PATIENCE_SECONDS = 5  # with a busy server: a node's diagnosis may be waiting
 
 
 class Fetcher:
-    def __init__(self, client: Client, view: View, tell: Callable[[Fetched], None]) -> None:
+    def __init__(
+        self, client: Client, clock: Clock, view: View, tell: Callable[[Fetched], None]
+    ) -> None:
         self._client = client.with_patience(_PATIENCE_SECONDS)
         self._view = view
+        self._clock = clock
         self._tell = tell
         self._pool = ThreadPoolExecutor(8)
         self._fetched_at: dict[Lookup, float] = {}
@@ -30,7 +33,7 @@ class Fetcher:
             fetched_at = self._fetched_at.get(lookup)
             if fetched_at is None:
                 lacking.add(lookup.kind)
-            if fetched_at is None or time.monotonic() - fetched_at > _REFRESH_SECONDS:
+            if fetched_at is None or self._clock.monotonic() - fetched_at > _REFRESH_SECONDS:
                 if lookup not in self._waiting:
                     self._start(lookup)
                 self._waiting.setdefault(lookup, set()).add(node)
@@ -38,12 +41,15 @@ class Fetcher:
 
     def arrived(self, fetched: Fetched) -> set[str]:
         """The nodes that were waiting for it."""
-        self._fetched_at[fetched.lookup] = time.monotonic()
+        self._fetched_at[fetched.lookup] = self._clock.monotonic()
         return self._waiting.pop(fetched.lookup, set())
 
     def forget_old(self) -> None:
         for lookup, fetched_at in list(self._fetched_at.items()):
-            if time.monotonic() - fetched_at > _FORGET_SECONDS and lookup not in self._waiting:
+            if (
+                self._clock.monotonic() - fetched_at > _FORGET_SECONDS
+                and lookup not in self._waiting
+            ):
                 del self._fetched_at[lookup]
                 self._view.forget(lookup)
 

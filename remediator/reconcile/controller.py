@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -16,6 +15,7 @@ from remediator.cluster.writer import Writer
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.diagnose.runner import fleet_findings, fleet_lookups, logs_to_decide_on, lookups
 from remediator.listener import Health, Listener
+from remediator.model.clock import Clock
 from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
 from remediator.model.step import Action, Outcome, Step
@@ -46,6 +46,7 @@ class Controller:
     def __init__(
         self,
         client: Client,
+        clock: Clock,
         namespace: str,
         reconciler: Reconciler,
         writer: Writer | None,
@@ -53,22 +54,23 @@ class Controller:
     ) -> None:
         """With no writer, this is a dry run."""
         self._client = client
+        self._clock = clock
         self._reconciler = reconciler
         self._confinement = reconciler.confinement
         self._listeners = Listeners(listeners, self._confinement)
         self._collections = collections(namespace)
         self._view = View(live=True)
-        self._fleet = reconciler.fleet(self._view, client.now())
-        self._queue = WorkQueue(self._view)
+        self._fleet = reconciler.fleet(self._view, clock.now())
+        self._queue = WorkQueue(self._view, clock)
         self._inbox: Inbox[_News] = Inbox()
-        self._fetcher = Fetcher(client, self._view, self._inbox.put)
+        self._fetcher = Fetcher(client, clock, self._view, self._inbox.put)
         self._owner_finder = OwnerFinder(client, self._inbox.put)
         self._timelines_due_at: float | None = None
         self._brake = Brake()
         self._dispatcher: Dispatcher | None = None
         if writer:
             holds, tell = self._brake.holds, self._inbox.put
-            self._dispatcher = Dispatcher(writer, holds, tell, self._confinement)
+            self._dispatcher = Dispatcher(writer, clock, holds, tell, self._confinement)
         self._awaiting_lookups: dict[str, set[Kind]] = {}
         self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
         # By node and action, why the last try failed, until one works.
@@ -112,29 +114,29 @@ class Controller:
         """Wait for every list, and for what the failing pods in them need."""
         view, reconciler, not_yet = self._view, self._reconciler, "not listed yet"
         view.unread = {collection.kind: not_yet for collection in self._collections}
-        patient_until = time.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
+        patient_until = self._clock.monotonic() + (0 if once else _FIRST_LIST_PATIENCE_SECONDS)
         complained_of: set[Kind] = set()
         lookups_until = None
         while not stop.is_set():
-            if time.monotonic() >= deadline:
+            if self._clock.monotonic() >= deadline:
                 raise UserFacingError("timed out before the cluster was read: raise --timeout")
             self._receive(wait=True)
             if not_yet in view.unread.values():
                 continue
             if blind := self._blind_to():
-                patient = time.monotonic() < patient_until
+                patient = self._clock.monotonic() < patient_until
                 require(view, *(kind for kind in blind if not self._is_awaited(kind, patient)))
                 for kind in set(blind) - complained_of:
                     log.warning("cannot see %ss, and will try again: %s", kind, view.unread[kind])
                 complained_of.update(blind)
                 continue
-            now = self._client.now()
+            now = self._clock.now()
             fleet = self._fleet = reconciler.fleet(view, now)
             contexts = reconciler.observe(fleet, view.nodes, now)
             lacking = [self._fetcher.lacks(context.name, lookups(context)) for context in contexts]
-            lookups_until = lookups_until or time.monotonic() + _FIRST_LOOKUP_SECONDS
+            lookups_until = lookups_until or self._clock.monotonic() + _FIRST_LOOKUP_SECONDS
             waits = self._cluster_lacks_lookups() or any(lacking)
-            if not waits or time.monotonic() >= lookups_until:
+            if not waits or self._clock.monotonic() >= lookups_until:
                 nodes = [reconciler.diagnose(context) for context in contexts]
                 return reconciler.assessment(fleet, nodes, reconciler.plan(fleet, nodes, now))
         return None
@@ -163,7 +165,7 @@ class Controller:
             self._listeners.tell(None, Listener.turned, health)
             if once and not self._has_work():
                 return
-            if time.monotonic() >= deadline:
+            if self._clock.monotonic() >= deadline:
                 require(self._view, *self._view.unread)
                 log.warning("timed out with steps left on: %s", ", ".join(self._queue.plans))
                 return
@@ -205,7 +207,7 @@ class Controller:
             case Changed():
                 self._queue.note(news)
                 if news.kind is Kind.DAEMON_SET and not news.keeps_spec(self._view):
-                    self._fleet = self._reconciler.fleet(self._view, self._client.now())
+                    self._fleet = self._reconciler.fleet(self._view, self._clock.now())
                 if news.kind is Kind.NODE and news.deleted:
                     self._forget_node(news.key)
             case Fetched():
@@ -227,7 +229,7 @@ class Controller:
         self._queue.resync_soon()
 
     def _forget_node(self, name: str) -> None:
-        self._reconciler.close_node(name, self._client.now())
+        self._reconciler.close_node(name, self._clock.now())
         self._queue.forget(name)
         self._queue.dirty.update(self._waiting_for_budget())
         self._listeners.tell(name, Listener.node_gone, name)
@@ -235,7 +237,7 @@ class Controller:
 
     def _conclude(self, written: Written) -> None:
         outcome, detail, retry_after = written.result
-        attempt = self._reconciler.conclude(written.attempt, outcome, detail, self._client.now())
+        attempt = self._reconciler.conclude(written.attempt, outcome, detail, self._clock.now())
         step = attempt.step
         key = step.node, step.action
         if retry_after or outcome in (Outcome.DENIED, Outcome.FAILED):
@@ -247,7 +249,7 @@ class Controller:
         self._listeners.tell(step.node, Listener.attempted, attempt)
 
     def _round(self) -> None:
-        now, reconciler = self._client.now(), self._reconciler
+        now, reconciler = self._clock.now(), self._reconciler
         with reconciler.outage.retrying(self._try_database_again):
             if self._queue.begin_resync():
                 self._fleet = reconciler.fleet(self._view, now)
@@ -280,15 +282,15 @@ class Controller:
         if not timelines.unwritten:
             self._timelines_due_at = None
         elif self._timelines_due_at is None:
-            self._timelines_due_at = time.monotonic() + _TIMELINE_WAIT_SECONDS
-        overdue = self._timelines_due_at and time.monotonic() >= self._timelines_due_at
+            self._timelines_due_at = self._clock.monotonic() + _TIMELINE_WAIT_SECONDS
+        overdue = self._timelines_due_at and self._clock.monotonic() >= self._timelines_due_at
         if overdue or not (self._inbox or self._is_writing()):
             self._owner_finder.ask(timelines.owners.take_wanted())
             if timelines.unwritten:
                 timelines.write_some(self._view, now)
 
     def _try_database_again(self) -> None:
-        self._reconciler.reconnect(self._client.now())
+        self._reconciler.reconnect(self._clock.now())
         self._queue.resync_soon()
 
     def _due_nodes(self) -> set[str]:
@@ -309,7 +311,7 @@ class Controller:
         return [node for node, plan in plans if waits_for_room(plan)]
 
     def _decide(self, nodes: list[NodeDiagnosis]) -> None:
-        reconciler, dispatcher, now = self._reconciler, self._dispatcher, self._client.now()
+        reconciler, dispatcher, now = self._reconciler, self._dispatcher, self._clock.now()
         free = {name for node in nodes if not reconciler.held_for(name := node.name)}
         urgent = set(reconciler.urgent)
         plans = reconciler.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
@@ -351,7 +353,7 @@ class Controller:
     def _decide_cluster(self) -> None:
         with self._confinement.trying("check it"):
             findings = fleet_findings(self._fleet)
-            self._reconciler.record_cluster(self._view, findings, self._client.now())
+            self._reconciler.record_cluster(self._view, findings, self._clock.now())
             self._listeners.tell(None, Listener.decided_cluster, [f.cut() for f in findings])
 
     def _finish(self) -> None:
@@ -364,7 +366,7 @@ class Controller:
             self._dispatcher.close()
             self._record_outcomes()
         self._reconciler.inventories.record_first_sights(every=True)
-        self._reconciler.timelines.write_all(self._view, self._client.now())
+        self._reconciler.timelines.write_all(self._view, self._clock.now())
 
     def _record_outcomes(self) -> None:
         for news in self._inbox.take():

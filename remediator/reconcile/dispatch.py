@@ -1,6 +1,5 @@
 """Hand journalled steps to the writers: one write a node, until the view shows it."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from remediator.cluster import patches
 from remediator.cluster.writer import EvictPod, Holds, PatchNode, Result, Write, Writer, not_sent
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
+from remediator.model.clock import Clock
 from remediator.model.cordon import CordonRecord, read_cordon_record
 from remediator.model.handoff import HandOffRecord
 from remediator.model.step import Action, Attempt, Outcome, Step
@@ -43,11 +43,13 @@ class Dispatcher:
     def __init__(
         self,
         writer: Writer,
+        clock: Clock,
         holds: Holds,
         tell: Callable[[Written], None],
         confinement: Confinement,
     ) -> None:
         self._writer = writer
+        self._clock = clock
         self._holds = holds
         self._tell = tell
         self._confinement = confinement
@@ -68,7 +70,7 @@ class Dispatcher:
         return node in self._under_way
 
     def may_start(self, step: Step) -> bool:
-        if time.monotonic() < self._put_off_until.get((step.node, step.action), 0):
+        if self._clock.monotonic() < self._put_off_until.get((step.node, step.action), 0):
             return False
         self._put_off_until.pop((step.node, step.action), None)
         return not self._holds(step.node)
@@ -104,15 +106,17 @@ class Dispatcher:
 
     def give_way(self) -> None:
         """Lets a writer have the interpreter. If all are busy, news gathers for a larger round."""
-        time.sleep(_GATHER_SECONDS if len(self._under_way) >= _WRITERS else _HEAD_START_SECONDS)
+        self._clock.sleep(
+            _GATHER_SECONDS if len(self._under_way) >= _WRITERS else _HEAD_START_SECONDS
+        )
 
     def trip_breaker(self, cause: str) -> None:
-        if time.monotonic() >= self._trip_again_at:
-            self._trip_again_at = time.monotonic() + _TRIP_RETRY_SECONDS
+        if self._clock.monotonic() >= self._trip_again_at:
+            self._trip_again_at = self._clock.monotonic() + _TRIP_RETRY_SECONDS
             self._pool.submit(self._writer.trip_breaker, cause)
 
     def answered(self, node: str, result: Result) -> None:
-        entry, now = self._under_way[node], time.monotonic()
+        entry, now = self._under_way[node], self._clock.monotonic()
         entry.answered = True
         if result.retry_after is not None:
             entry.give_up_at = now
@@ -127,7 +131,8 @@ class Dispatcher:
         nodes = [
             node
             for node, entry in self._under_way.items()
-            if entry.answered and (_shows(view, entry) or time.monotonic() >= entry.give_up_at)
+            if entry.answered
+            and (_shows(view, entry) or self._clock.monotonic() >= entry.give_up_at)
         ]
         return [self._under_way.pop(node).step for node in nodes]
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 from remediator.confinement import Confinement
 from remediator.context.node import fresh_report, machine_of
+from remediator.model.clock import Clock
 from remediator.model.gpunode import published_at
 from remediator.model.history import Change, MachineHistory, Stamp
 from remediator.model.inventory import compare
@@ -33,10 +34,12 @@ def sighting_of(view: View, node: Node, now: datetime) -> Sighting | None:
 
 
 class Inventories:
-    def __init__(self, store: Store, outage: Outage, confinement: Confinement) -> None:
+    def __init__(
+        self, store: Store, outage: Outage, confinement: Confinement, clock: Clock
+    ) -> None:
         self._store = store
         self._outage = outage
-        self.unrecorded = Unrecorded("inventory", confinement)
+        self.unrecorded = Unrecorded("inventory", confinement, clock)
         self.histories: dict[str, MachineHistory] = {}
         # A first sight tells diagnosis nothing, so a crowd of them is recorded between rounds.
         self.first_sights: dict[str, Sighting] = {}

@@ -1,11 +1,11 @@
 """Ride out a database that is down or full, without waiting on it at every turn."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
+from remediator.model.clock import Clock
 from remediator.store.database import StoreError, Unstorable, WrongDatabase
 
 _RETRY_SECONDS = 5
@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Outage:
-    def __init__(self, *, tolerated: bool) -> None:
+    def __init__(self, clock: Clock, *, tolerated: bool) -> None:
+        self._clock = clock
         self.error: str | None = None
         self._tolerated = tolerated
         self._retry_at = 0.0
@@ -35,14 +36,14 @@ class Outage:
                 raise
             if not self._was_down:
                 log.warning("no step is taken until the database is back: %s", error)
-            self.error, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+            self.error, self._retry_at = str(error), self._clock.monotonic() + _RETRY_SECONDS
             self._was_down = True
             return None
 
     @contextmanager
     def retrying(self, catch_up: Callable[[], None]) -> Iterator[None]:
         """Around a round. Now and then one tries the database again, with all that it missed."""
-        if self.error and time.monotonic() >= self._retry_at:
+        if self.error and self._clock.monotonic() >= self._retry_at:
             self.error = None
             catch_up()
         yield

@@ -1,11 +1,11 @@
 """The top owners of the pods in open incidents, as far as they are known. Nothing waits here."""
 
 import math
-import time
 from collections import defaultdict
 from typing import NamedTuple
 
 from remediator.cluster.owner_finder import OwnerFound, Wanted, top_owner
+from remediator.model.clock import Clock
 from remediator.model.objects import Pod
 from remediator.model.owners import owner_chain
 from remediator.model.timeline import Owner
@@ -21,7 +21,8 @@ class _Answer(NamedTuple):
 
 
 class Owners:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.unanswered = 0
         self._wanted: list[Wanted] = []
         # By node, and by what the pods name as their controller.
@@ -34,7 +35,7 @@ class Owners:
             answer = answers.get(key, _Answer(None, 0))
             if answer.owner:
                 return answer.owner
-            if time.monotonic() >= answer.ask_again_at and len(answers) < _MOST_ON_A_NODE:
+            if self._clock.monotonic() >= answer.ask_again_at and len(answers) < _MOST_ON_A_NODE:
                 answers[key] = _Answer(None)
                 self._wanted.append(Wanted(node, pod))
                 self.unanswered += 1
@@ -47,7 +48,7 @@ class Owners:
     def found(self, news: OwnerFound) -> None:
         (node, pod), self.unanswered = news.wanted, self.unanswered - 1
         if node in self._answers:
-            again = time.monotonic() + _RETRY_SECONDS
+            again = self._clock.monotonic() + _RETRY_SECONDS
             self._answers[node][_controller(pod)] = _Answer(news.owner, again)
 
     def forget(self, node: str | None) -> None:

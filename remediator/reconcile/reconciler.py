@@ -15,6 +15,7 @@ from remediator.context.fleet import Fleet
 from remediator.context.node import NodeContext, machine_of
 from remediator.context.peer_stats import PeerStats
 from remediator.diagnose.runner import diagnose_cluster, diagnose_node
+from remediator.model.clock import Clock
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding, Unchecked
 from remediator.model.incidents import HORIZON, IncidentHistory
@@ -50,7 +51,7 @@ class Reconciler:
         self,
         store: Store,
         policy: Policy,
-        now: datetime,
+        clock: Clock,
         *,
         dry_run: bool,
         lasting: bool = False,
@@ -60,22 +61,24 @@ class Reconciler:
         """A `lasting` run rides out a database outage; any other ends with its error."""
         self.policy = policy
         self.dry_run = dry_run
-        self.outage = Outage(tolerated=lasting)
+        self.outage = Outage(clock, tolerated=lasting)
         self.confinement = Confinement()
         self.breaker: str | None = None
         self.urgent: set[str] = set()  # nodes that need a cordon now, and wait for the budget
         self.loaded = False  # the journal and the history; until then the outage lasts
-        self.inventories = Inventories(store, self.outage, self.confinement)
-        self.timelines = Timelines(store, self.outage, self.confinement, holders or Holders())
+        self.inventories = Inventories(store, self.outage, self.confinement, clock)
+        self.timelines = Timelines(
+            store, self.outage, self.confinement, holders or Holders(), clock
+        )
         self._store = store
         self._committed: dict[str | None, dict[int, str]] = {}  # incidents, for their timelines
         self._in_flight = in_flight
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
         self._journal, self._incidents, self._peer_stats = Journal(), IncidentHistory(), PeerStats()
         self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
-        self._unrecorded = Unrecorded("incidents", self.confinement, _HOLD_SECONDS)
+        self._unrecorded = Unrecorded("incidents", self.confinement, clock, _HOLD_SECONDS)
         self._unread_reports: dict[str, str] = {}
-        self.reconnect(now)
+        self.reconnect(clock.now())
 
     def reconnect(self, now: datetime) -> None:
         """Any Fleet from before is void."""

@@ -9,6 +9,7 @@ from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.node import NodeContext
 from remediator.model.catalog import Severity
+from remediator.model.clock import Clock
 from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.timeline import InvolvedPod, gist, reasons_of
@@ -34,13 +35,13 @@ class _Noted:
 
 class Timelines:
     def __init__(
-        self, store: Store, outage: Outage, confinement: Confinement, holders: Holders
+        self, store: Store, outage: Outage, confinement: Confinement, holders: Holders, clock: Clock
     ) -> None:
-        self.holders, self.owners = holders, Owners()
+        self.holders, self.owners = holders, Owners(clock)
         self.unwritten: list[tuple[str | None, Addition]] = []
         self._store = store
         self._outage = outage
-        self._unrecorded = Unrecorded("timeline", confinement)
+        self._unrecorded = Unrecorded("timeline", confinement, clock)
         self._noted: dict[str | None, dict[int, _Noted]] = {}
 
     def gather(

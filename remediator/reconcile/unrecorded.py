@@ -1,20 +1,23 @@
 """Nodes whose own data fails on its way into the store. They are held, and the others go on."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from remediator.confinement import Confinement
+from remediator.model.clock import Clock
 from remediator.model.errors import UserFacingError
 
 T = TypeVar("T")
 
 
 class Unrecorded:
-    def __init__(self, what: str, confinement: Confinement, hold_seconds: float = 0) -> None:
+    def __init__(
+        self, what: str, confinement: Confinement, clock: Clock, hold_seconds: float = 0
+    ) -> None:
         """A node is held until it is recorded, and for `hold_seconds` in any case."""
         self._what = what
+        self._clock = clock
         self._confinement = confinement
         self._hold_seconds = hold_seconds
         self._held: dict[str, tuple[str, float]] = {}  # why, and until when at least
@@ -38,10 +41,10 @@ class Unrecorded:
             elif items:
                 node = node_of(items[0])
                 why = self._confinement.note(error, f"record its {self._what}", node)
-                self._held[node] = why, time.monotonic() + self._hold_seconds
+                self._held[node] = why, self._clock.monotonic() + self._hold_seconds
             return
         for node in map(node_of, items if self._held else ()):
-            if time.monotonic() >= self._held.get(node, ("", math.inf))[1]:
+            if self._clock.monotonic() >= self._held.get(node, ("", math.inf))[1]:
                 del self._held[node]
 
     def forget(self, node: str) -> None:

@@ -1,11 +1,10 @@
 """Which nodes to look at next. Time alone changes verdicts: a report ages, a wait runs out."""
 
-import time
-
 from msgspec.structs import replace
 
 from remediator.cluster.updates import Changed
 from remediator.context.pod_state import is_stable
+from remediator.model.clock import Clock
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Pod, ResourceSlice
 from remediator.model.step import Step
@@ -23,11 +22,12 @@ _ROUTINE_LOOKS_PER_ROUND = 10
 
 
 class WorkQueue:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, clock: Clock) -> None:
         self.plans: dict[str, list[Step]] = {}
         self.dirty: set[str] = set()
         self.routine: set[str] = set()  # due, but never in the way of news
         self._view = view
+        self._clock = clock
         self._quiet_since: dict[str, float] = {}
         self._recheck_at = self._resync_at = 0.0
         self._all_due = True
@@ -61,7 +61,7 @@ class WorkQueue:
         if plan:
             self.plans[node] = plan
         elif quiet:
-            self._quiet_since[node] = time.monotonic()
+            self._quiet_since[node] = self._clock.monotonic()
 
     def resync_soon(self) -> None:
         """Any node may have changed unseen."""
@@ -69,7 +69,7 @@ class WorkQueue:
 
     def begin_resync(self) -> bool:
         """True if it is time to look at the nodes that had no news."""
-        now, nodes = time.monotonic(), self._view.nodes
+        now, nodes = self._clock.monotonic(), self._view.nodes
         if now < self._resync_at:
             return False
         self._resync_at = now + _RESYNC_SECONDS
@@ -84,8 +84,8 @@ class WorkQueue:
         return True
 
     def take_due(self) -> set[str]:
-        if time.monotonic() >= self._recheck_at:
-            self._recheck_at = time.monotonic() + RECHECK_SECONDS
+        if self._clock.monotonic() >= self._recheck_at:
+            self._recheck_at = self._clock.monotonic() + RECHECK_SECONDS
             self.routine.update(node for node, plan in self.plans.items() if _is_moving(plan))
         due, self.dirty = self.dirty, set()
         self.routine.difference_update(due)

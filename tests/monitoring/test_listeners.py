@@ -10,6 +10,7 @@ from prometheus_client import generate_latest
 
 from remediator.cluster.snapshot import load_snapshot
 from remediator.listener import Health
+from remediator.model.clock import FixedClock
 from remediator.model.policy import Policy
 from remediator.model.rail import RailName
 from remediator.model.view import Kind, View
@@ -45,7 +46,7 @@ class Audience:
         everything = [*objects, b.daemon_set(), *b.healthy("gpu-2")]
         view, now, _ = load_snapshot(b.Snapshot(everything).write(next(self._folders)))
         with Store.open(None) as store:
-            rounds = Reconciler(store, Policy(), now, dry_run=True)
+            rounds = Reconciler(store, Policy(), FixedClock(now), dry_run=True)
             fleet = rounds.fleet(view, now)
             diagnosis, plan = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
         before = len(self.events)

@@ -54,12 +54,14 @@ class Rig(Listener):
         self.after_write = {}
         self._versions = count(2)
         self.reconciler = Reconciler(
-            store, Policy(trust_unproven_reports=True), make.NOW, dry_run=False, lasting=True
+            store, Policy(trust_unproven_reports=True), self, dry_run=False, lasting=True
         )
-        self.loop = Controller(self, "gpu-warden", self.reconciler, self, [self])
+        self.loop = Controller(self, self, "gpu-warden", self.reconciler, self, [self])
 
     def now(self):
         return self.clock
+
+    monotonic, sleep = staticmethod(time.monotonic), staticmethod(time.sleep)
 
     def request(self, *_, **__):
         raise ApiError("not found", 404)
@@ -368,7 +370,7 @@ def raising_on_gpu_1(real):
         (sightings, "compare"),
         (incidents, "_row"),
         (journal, "add_intent"),
-        (dispatch, "mark_for"),
+        (dispatch, "cordon_record_for"),
     ],
     ids=["report", "inventory", "incident", "intent", "patch"],
 )
@@ -422,7 +424,7 @@ def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, cap
         def __getattr__(self, name):
             return lambda *_: 1 / 0
 
-    rig.loop = Controller(rig, "gpu-warden", rig.reconciler, rig, [Broken(), rig])
+    rig.loop = Controller(rig, rig, "gpu-warden", rig.reconciler, rig, [Broken(), rig])
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))

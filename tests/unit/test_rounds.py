@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import objects
 from remediator.diagnose.runner import diagnose_node
+from remediator.model.clock import FixedClock
 from remediator.model.gpunode import GpuNode
 from remediator.model.objects import Node
 from remediator.model.policy import Policy
@@ -22,7 +23,9 @@ FAULT = {"health": "failed", "reasons": [{"code": "xid-79", "needs": "reset"}]}
 class Run:
     def __init__(self, store):
         self.view, self.now = View(live=True), datetime.now(UTC)
-        self.reconciler = Reconciler(store, Policy(), self.now, dry_run=False, lasting=True)
+        self.reconciler = Reconciler(
+            store, Policy(), FixedClock(self.now), dry_run=False, lasting=True
+        )
 
     def report(self, name, *, machine="first", gpus=8, **first_gpu):
         self.now += timedelta(seconds=1)

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from remediator.cluster.listing import LISTED_TYPES
+from remediator.model.clock import FixedClock
 from remediator.model.policy import Policy
 from remediator.model.rail import RailName
 from remediator.model.view import View
@@ -317,7 +318,9 @@ def test_a_nodes_wrong_clock_neither_skips_nor_stretches_mig_settling(behind, ag
         for item in earlier(ago, objects):
             if item["kind"] in LISTED_TYPES:
                 view.put(msgspec.convert(item, LISTED_TYPES[item["kind"]]))
-        rounds = Reconciler(store, Policy(trust_unproven_reports=True), now, dry_run=True)
+        rounds = Reconciler(
+            store, Policy(trust_unproven_reports=True), FixedClock(now), dry_run=True
+        )
         fleet = rounds.fleet(view, now)
         return rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now)).plan
 
