@@ -20,12 +20,12 @@ from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
 from remediator.model.step import Action, Outcome, Step
 from remediator.model.view import Kind, View
-from remediator.reconcile.brake import Brake
 from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
 from remediator.reconcile.listeners import Listeners
 from remediator.reconcile.reconciler import Assessment, Plans, Reconciler
 from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, WorkQueue
+from remediator.reconcile.write_gate import WriteGate
 from remediator.remedy.plan import next_step, waits_for_room
 
 # These need not wait for the owners and budgets of the pods that may have to leave.
@@ -66,10 +66,10 @@ class Controller:
         self._fetcher = Fetcher(client, clock, self._view, self._inbox.put)
         self._owner_finder = OwnerFinder(client, self._inbox.put)
         self._timelines_due_at: float | None = None
-        self._brake = Brake()
+        self._gate = WriteGate()
         self._dispatcher: Dispatcher | None = None
         if writer:
-            holds, tell = self._brake.holds, self._inbox.put
+            holds, tell = self._gate.holds, self._inbox.put
             self._dispatcher = Dispatcher(writer, clock, holds, tell, self._confinement)
         self._awaiting_lookups: dict[str, set[Kind]] = {}
         self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
@@ -84,7 +84,7 @@ class Controller:
         once: bool,
         deadline: float,
     ) -> None:
-        self._brake.stop = stop
+        self._gate.stop = stop
         for collection in self._collections:
             threading.Thread(target=self._watch, args=(collection, stop), daemon=True).start()
         try:
@@ -104,7 +104,7 @@ class Controller:
             self._inbox.put(error)
 
     def _tell(self, update: Update) -> None:
-        self._brake.note(update)
+        self._gate.note(update)
         can_wait = isinstance(update, Changed) and self._queue.can_wait(update)
         self._inbox.put(update, urgent=not can_wait)
 
@@ -123,7 +123,7 @@ class Controller:
             self._receive(wait=True)
             if not_yet in view.unread.values():
                 continue
-            if blind := self._blind_to():
+            if blind := self._unread_kinds():
                 patient = self._clock.monotonic() < patient_until
                 require(view, *(kind for kind in blind if not self._is_awaited(kind, patient)))
                 for kind in set(blind) - complained_of:
@@ -148,14 +148,14 @@ class Controller:
     def _cluster_lacks_lookups(self) -> bool:
         return bool(self._fetcher.lacks(CLUSTER, fleet_lookups(self._fleet)))
 
-    def _blind_to(self) -> list[Kind]:
+    def _unread_kinds(self) -> list[Kind]:
         """A dry run can still explain much from Nodes and Pods alone."""
         needed = (Kind.NODE, Kind.POD)
         return [kind for kind in self._view.unread if self._dispatcher or kind in needed]
 
     def _work(self, stop: threading.Event, *, once: bool, deadline: float) -> None:
         while not stop.is_set():
-            if not self._blind_to():
+            if not self._unread_kinds():
                 self._round()
             reconciler = self._reconciler
             reconciler.catch_up()
@@ -169,20 +169,20 @@ class Controller:
                 require(self._view, *self._view.unread)
                 log.warning("timed out with steps left on: %s", ", ".join(self._queue.plans))
                 return
-            self._receive(wait=not self._has_chores())
+            self._receive(wait=not self._has_background_work())
 
     def _has_work(self) -> bool:
         under_way = self._dispatcher and self._dispatcher.steps
         awaited = self._awaiting_lookups or self._reconciler.timelines.owners.unanswered
         return bool(under_way or awaited or self._view.unread or self._queue.has_work())
 
-    def _has_chores(self) -> bool:
+    def _has_background_work(self) -> bool:
         reconciler = self._reconciler
         timelines = reconciler.timelines.unwritten and not self._is_writing()
         unrecorded = (
             reconciler.inventories.first_sights or timelines
         ) and not reconciler.outage.error
-        return bool(self._queue.routine or unrecorded) and not self._blind_to()
+        return bool(self._queue.routine or unrecorded) and not self._unread_kinds()
 
     def _receive(self, *, wait: bool) -> None:
         for news in self._inbox.take(RECHECK_SECONDS if wait else 0):
@@ -272,12 +272,12 @@ class Controller:
                 self._decide_cluster()
             if not self._inbox:
                 reconciler.inventories.record_first_sights()
-            self._tend_timelines(now)
+            self._flush_timelines(now)
 
     def _is_writing(self) -> bool:
         return bool(self._dispatcher and self._dispatcher.awaits_answers)
 
-    def _tend_timelines(self, now: datetime) -> None:
+    def _flush_timelines(self, now: datetime) -> None:
         timelines = self._reconciler.timelines
         if not timelines.unwritten:
             self._timelines_due_at = None
@@ -319,7 +319,7 @@ class Controller:
             self._queue.routine.update(self._view.unschedulable)
         for node in nodes:
             if lacking := self._awaiting_lookups.get(name := node.name):
-                plan = _certain_part(node, plans.pop(name), lacking)
+                plan = _plan_without_lookups(node, plans.pop(name), lacking)
                 plans |= {} if plan is None else {name: plan}
         by_name = {node.name: node for node in nodes if node.name in plans}
         nodes = list(by_name.values())
@@ -334,7 +334,7 @@ class Controller:
             for attempt in reconciler.record(nodes, plans, steps, now):
                 dispatcher.start(attempt, by_name[attempt.step.node])
             if steps:
-                dispatcher.give_way()
+                dispatcher.yield_to_writers()
             if reconciler.breaker and not breaker_tripped(self._view):
                 dispatcher.trip_breaker(reconciler.breaker)
         reconciler.gather_timelines(nodes, now)
@@ -375,7 +375,9 @@ class Controller:
         self._reconciler.catch_up()
 
 
-def _certain_part(node: NodeDiagnosis, plan: list[Step], lacking: set[Kind]) -> list[Step] | None:
+def _plan_without_lookups(
+    node: NodeDiagnosis, plan: list[Step], lacking: set[Kind]
+) -> list[Step] | None:
     """What of a plan stands whatever the lookups bring. None if the node should wait for them."""
     if lacking <= _EXPLANATIONS:
         return plan if plan or any(finding.confirmed for finding in node.proven) else None

@@ -104,7 +104,7 @@ class Dispatcher:
             return Result(Outcome.FAILED, why)
         return done.result()
 
-    def give_way(self) -> None:
+    def yield_to_writers(self) -> None:
         """Lets a writer have the interpreter. If all are busy, news gathers for a larger round."""
         self._clock.sleep(
             _GATHER_SECONDS if len(self._under_way) >= _WRITERS else _HEAD_START_SECONDS

@@ -12,8 +12,8 @@ from remediator.model.history import Change, MachineHistory, Stamp
 from remediator.model.inventory import compare
 from remediator.model.objects import Node
 from remediator.model.view import View
-from remediator.reconcile.outage import Outage
-from remediator.reconcile.unrecorded import Unrecorded
+from remediator.reconcile.database_outage import DatabaseOutage
+from remediator.reconcile.record_failures import RecordFailures
 from remediator.store.sightings import Sighting
 from remediator.store.store import Store
 
@@ -35,11 +35,11 @@ def sighting_of(view: View, node: Node, now: datetime) -> Sighting | None:
 
 class Inventories:
     def __init__(
-        self, store: Store, outage: Outage, confinement: Confinement, clock: Clock
+        self, store: Store, outage: DatabaseOutage, confinement: Confinement, clock: Clock
     ) -> None:
         self._store = store
         self._outage = outage
-        self.unrecorded = Unrecorded("inventory", confinement, clock)
+        self.unrecorded = RecordFailures("inventory", confinement, clock)
         self.histories: dict[str, MachineHistory] = {}
         # A first sight tells diagnosis nothing, so a crowd of them is recorded between rounds.
         self.first_sights: dict[str, Sighting] = {}

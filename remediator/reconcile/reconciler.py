@@ -23,11 +23,11 @@ from remediator.model.orders import breaker_reset_at, breaker_tripped
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import Kind, View
+from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.holders import Holders
 from remediator.reconcile.inventories import Inventories, sighting_of
-from remediator.reconcile.outage import Outage
+from remediator.reconcile.record_failures import RecordFailures
 from remediator.reconcile.timelines import Timelines
-from remediator.reconcile.unrecorded import Unrecorded
 from remediator.remedy.budget import Budget
 from remediator.remedy.draft import RailContext
 from remediator.remedy.journal import InFlight, Journal
@@ -61,7 +61,7 @@ class Reconciler:
         """A `lasting` run rides out a database outage; any other ends with its error."""
         self.policy = policy
         self.dry_run = dry_run
-        self.outage = Outage(clock, tolerated=lasting)
+        self.outage = DatabaseOutage(clock, tolerated=lasting)
         self.confinement = Confinement()
         self.breaker: str | None = None
         self.urgent: set[str] = set()  # nodes that need a cordon now, and wait for the budget
@@ -76,7 +76,7 @@ class Reconciler:
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
         self._journal, self._incidents, self._peer_stats = Journal(), IncidentHistory(), PeerStats()
         self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
-        self._unrecorded = Unrecorded("incidents", self.confinement, clock, _HOLD_SECONDS)
+        self._unrecorded = RecordFailures("incidents", self.confinement, clock, _HOLD_SECONDS)
         self._unread_reports: dict[str, str] = {}
         self.reconnect(clock.now())
 

@@ -14,10 +14,10 @@ from remediator.model.finding import Finding
 from remediator.model.objects import Pod
 from remediator.model.timeline import InvolvedPod, gist, reasons_of
 from remediator.model.view import Kind, View
+from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.holders import Holders, finished_at, started_at
-from remediator.reconcile.outage import Outage
 from remediator.reconcile.owners import Owners
-from remediator.reconcile.unrecorded import Unrecorded
+from remediator.reconcile.record_failures import RecordFailures
 from remediator.store.store import Store
 from remediator.store.timelines import Addition
 
@@ -35,13 +35,18 @@ class _Noted:
 
 class Timelines:
     def __init__(
-        self, store: Store, outage: Outage, confinement: Confinement, holders: Holders, clock: Clock
+        self,
+        store: Store,
+        outage: DatabaseOutage,
+        confinement: Confinement,
+        holders: Holders,
+        clock: Clock,
     ) -> None:
         self.holders, self.owners = holders, Owners(clock)
         self.unwritten: list[tuple[str | None, Addition]] = []
         self._store = store
         self._outage = outage
-        self._unrecorded = Unrecorded("timeline", confinement, clock)
+        self._unrecorded = RecordFailures("timeline", confinement, clock)
         self._noted: dict[str | None, dict[int, _Noted]] = {}
 
     def gather(

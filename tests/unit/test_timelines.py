@@ -20,7 +20,7 @@ from tests.store.samples import finding, statements
 from tests.unit import builders as make
 from tests.unit.builders import DAY, MINUTE, gpu_id
 from tests.unit.remedy.scenes import FAILED, REMAP_PENDING, cluster, earlier, storm
-from tests.unit.test_loop import Rig
+from tests.unit.test_controller import Rig
 
 NIGHTLY = make.owner("CronJob", "nightly") | {"apiVersion": "batch/v1"}
 JOB = make.owner("Job", "nightly-1", owner=NIGHTLY)

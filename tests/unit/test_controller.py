@@ -25,7 +25,7 @@ from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.model.step import Outcome
 from remediator.model.view import Kind, View
-from remediator.reconcile import dispatch, outage, reconciler
+from remediator.reconcile import database_outage, dispatch, reconciler
 from remediator.reconcile.controller import Controller
 from remediator.reconcile.reconciler import Reconciler
 from remediator.remedy.attention import attention
@@ -151,7 +151,7 @@ def test_nodes_under_planned_work_do_not_trip_the_breaker(rig):
 
 
 def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
-    monkeypatch.setattr(outage, "_RETRY_SECONDS", 3600)
+    monkeypatch.setattr(database_outage, "_RETRY_SECONDS", 3600)
     rig.turn(cluster(idle=True))
     with rig.store._database.writing() as connection:
         connection.exec_driver_sql(
@@ -169,7 +169,7 @@ def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
 
 
 def test_a_database_that_was_emptied_ends_the_run(rig, monkeypatch):
-    monkeypatch.setattr(outage, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(database_outage, "_RETRY_SECONDS", 0)
     rig.turn(cluster(idle=True))
     with rig.store._database.writing() as connection:
         tables.metadata.drop_all(connection)
@@ -436,7 +436,7 @@ def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, cap
 
 
 def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, monkeypatch):
-    monkeypatch.setattr("remediator.diagnose.pods.pending.cannot_fit", lambda _: 1 / 0)
+    monkeypatch.setattr("remediator.diagnose.runner.cannot_fit", lambda _: 1 / 0)
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))

@@ -11,7 +11,7 @@ from remediator.model.errors import UserFacingError
 T = TypeVar("T")
 
 
-class Unrecorded:
+class RecordFailures:
     def __init__(
         self, what: str, confinement: Confinement, clock: Clock, hold_seconds: float = 0
     ) -> None:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Outage:
+class DatabaseOutage:
     def __init__(self, clock: Clock, *, tolerated: bool) -> None:
         self._clock = clock
         self.error: str | None = None

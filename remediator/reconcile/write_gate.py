@@ -8,7 +8,7 @@ from remediator.model.orders import everything_paused, node_paused
 from remediator.model.view import Kind, View
 
 
-class Brake:
+class WriteGate:
     """Each field is written by one watch's thread, and any thread may ask."""
 
     def __init__(self) -> None:
