@@ -11,17 +11,17 @@ from remediator.model.text import printable
 
 # name: (module, one line of help)
 _COMMANDS = {
-    "diagnose": ("diagnose", "Say what is wrong with the GPUs, and how to fix it."),
-    "run": ("run", "Repair what can safely be repaired; --dry-run only shows the plan."),
-    "snapshot": ("snapshot", "Save what diagnosis reads, to a folder."),
-    "approve": ("orders", "Let the steps of one finding go ahead."),
-    "pause": ("orders", "Stop all writes to a node, or to the cluster."),
-    "resume": ("orders", "End a pause, and reset the breaker."),
-    "release": ("orders", "Lift our cordon now."),
-    "inventory": ("records", "Show which GPU is in which slot."),
-    "history": ("records", "Show what changed, by node or by UUID."),
-    "incidents": ("records", "Show findings over time, and what was done about each."),
-    "notify": ("notify", "Check the set-up of Slack: notify test."),
+    "diagnose": ("diagnose", "Explain what is wrong with the GPUs, and how to fix it."),
+    "run": ("run", "Watch the cluster and repair GPU problems, or do a dry run."),
+    "snapshot": ("snapshot", "Save the cluster's state to a folder, to diagnose it later."),
+    "approve": ("orders", "Allow a repair that is waiting for approval."),
+    "pause": ("orders", "Pause repairs on one node, or in the whole cluster."),
+    "resume": ("orders", "Resume repairs after a pause or a mass failure."),
+    "release": ("orders", "Uncordon a node that gpu-warden has cordoned."),
+    "inventory": ("records", "Show which GPU is in each PCI slot of each node."),
+    "history": ("records", "Show when GPUs were added, removed, replaced or moved."),
+    "incidents": ("records", "Show current and past problems, and what was done about them."),
+    "notify": ("notify", "Check the Slack settings, with `notify test`."),
 }
 
 
@@ -43,11 +43,23 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gpu-warden")
-@click.option("--kubeconfig", metavar="FILE", help="As in kubectl; also after the command.")
-@click.option("--context", metavar="NAME", help="As in kubectl; also after the command.")
+@click.option(
+    "--kubeconfig",
+    metavar="FILE",
+    help="Use this kubeconfig file. You can also give this option after the command.",
+)
+@click.option(
+    "--context",
+    metavar="NAME",
+    help="Use this context from the kubeconfig. You can also give this option after the command.",
+)
 @click.pass_context
 def remediator(ctx: click.Context, /, **cluster: str | None) -> None:
-    """Find out why Kubernetes cannot use a GPU, and repair what is safe to repair."""
+    """Find out why Kubernetes cannot use a GPU, and repair it where that is safe.
+
+    Start with `remediator diagnose`, which changes nothing. To learn more about a command, run
+    `remediator COMMAND --help`.
+    """
     given = {name: value for name, value in cluster.items() if value is not None}
     ctx.default_map = dict.fromkeys(_COMMANDS, given)
 

@@ -27,9 +27,10 @@ from remediator.model.view import Kind, View
     "snapshots",
     multiple=True,
     metavar="PATH",
-    help="Read saved objects, not a cluster. Give several, oldest first, to see what changed.",
+    help="Diagnose a saved snapshot instead of a cluster. To see what changed over time,"
+    " repeat the option with the oldest snapshot first.",
 )
-@click.option("--node", metavar="NAME", help="Look at this node only.")
+@click.option("--node", metavar="NAME", help="Diagnose only this node.")
 @config_option
 @output_option
 @namespace_option
@@ -45,9 +46,13 @@ def diagnose(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Say what is wrong with the GPUs, and how to fix it. Reads only, and needs no database.
+    """Explain what is wrong with the GPUs, and how to fix it.
 
-    Exits 0 if nothing is above info, 1 if something is, and 2 if it could not look.
+    This command changes nothing and needs no database. Each problem that it reports is called a
+    finding, and has an entry in docs/runbook.md.
+
+    The exit code is 0 if there are no warning or critical findings, 1 if there are, and 2 if the
+    cluster or snapshot could not be read.
     """
     policy = load_policy(config)
     if len(snapshots) > 1:

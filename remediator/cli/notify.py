@@ -18,14 +18,18 @@ T = TypeVar("T")
 
 @click.group()
 def notify() -> None:
-    """Check the set-up of Slack."""
+    """Check the Slack settings."""
 
 
 @notify.command()
 def test() -> None:
-    """Send a test message with the settings in the environment.
+    """Send a test message to Slack.
 
-    With a token, also edit it and reply to it. Needs no cluster or database. Exits 0, or 2.
+    The settings come from the GPU_WARDEN_SLACK_* environment variables, which docs/slack.md
+    describes. With a bot token, the command also edits the message and replies to it. It needs no
+    cluster or database.
+
+    The exit code is 0 if everything worked, and 2 if not.
     """
     settings = slack_settings()
     if settings is None:

@@ -10,11 +10,14 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 def cluster_options(command: F) -> F:
-    context = click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+    context = click.option(
+        "--context", metavar="NAME", help="Use this context from the kubeconfig."
+    )
     kubeconfig = click.option(
         "--kubeconfig",
         metavar="FILE",
-        help="Default: $KUBECONFIG, then ~/.kube/config, then the pod's service account.",
+        help="Use this kubeconfig file. By default, the command tries $KUBECONFIG, then"
+        " ~/.kube/config, then the pod's service account.",
     )
     return kubeconfig(context(command))
 
@@ -24,11 +27,19 @@ namespace_option = click.option(
     default="gpu-warden",
     show_default=True,
     envvar="GPU_WARDEN_NAMESPACE",
-    help="Where gpu-warden's Lease and control ConfigMap are.",
+    help="Name the namespace in which gpu-warden is installed.",
 )
 config_option = click.option(
-    "--config", type=click.Path(path_type=Path), metavar="FILE", help="Limits and policy, in YAML."
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Read the repair rules and other settings from this YAML file. See docs/configure.md.",
 )
 output_option = click.option(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="Print the result in this format.",
 )

@@ -72,9 +72,11 @@ def approve(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Let the steps of one finding go ahead, on the node's present boot only.
+    """Allow a repair that is waiting for approval.
 
-    The id is in the reason that the plan gives for holding a step.
+    FINDING-ID identifies the problem to repair. The plan gives it where it explains why the repair
+    is waiting. The approval also lets the repair run outside a maintenance window, and use up a
+    Job's last retry. It lasts until the node reboots.
     """
     client = Client(kubeconfig, context)
     view = read_cluster(client, namespace)
@@ -106,15 +108,20 @@ def approve(
 
 @click.command()
 @_node_argument
-@click.option("--reason", default="", help="Shown beside each step that the pause holds.")
+@click.option(
+    "--reason",
+    default="",
+    help="Say why you are pausing. The reason is shown next to each repair that the pause blocks.",
+)
 @namespace_option
 @cluster_options
 def pause(
     node: str | None, reason: str, namespace: str, kubeconfig: str | None, context: str | None
 ) -> None:
-    """Stop all repairs on NODE, or in the whole cluster.
+    """Pause repairs on NODE, or in the whole cluster if you name no node.
 
-    Diagnosis and alerts go on, and our cordons stay where they are.
+    Diagnosis and alerts continue, and cordoned nodes stay cordoned. To end the pause, run
+    `remediator resume`, with the same NODE if you named one.
     """
     client = Client(kubeconfig, context)
 
@@ -137,7 +144,11 @@ def pause(
 @namespace_option
 @cluster_options
 def resume(node: str | None, namespace: str, kubeconfig: str | None, context: str | None) -> None:
-    """End the pause of NODE; with none, end the global pause and reset a tripped breaker."""
+    """Resume repairs on NODE, or in the whole cluster if you name no node.
+
+    Without NODE, this also resets the circuit breaker, which stops repairs when many nodes fail at
+    once. A node that was paused by name stays paused until you resume it by name.
+    """
     client = Client(kubeconfig, context)
     if node:
         resumed = change_node(client, node, _unpause)
@@ -171,15 +182,17 @@ def _unpause(node: Node) -> patches.NodePatch | None:
     "--all",
     "everything",
     is_flag=True,
-    help="For uninstalling: release every node that is well, and remove our conditions, labels"
-    " and annotations. The others stay cordoned. Pause or stop the remediator first.",
+    help="Prepare for an uninstall. This uncordons every healthy node that gpu-warden"
+    " cordoned, and removes gpu-warden's conditions, labels and annotations. The other"
+    " nodes stay cordoned unless you add --force. Pause or stop the remediator first.",
 )
 @click.option(
     "--accept-gpus",
     is_flag=True,
-    help="A GPU was removed on purpose: take the node's present number as the right one.",
+    help="Accept the node's current number of GPUs as correct. Use this after you have"
+    " removed a GPU on purpose.",
 )
-@click.option("--force", is_flag=True, help="Release a node although it may still be faulty.")
+@click.option("--force", is_flag=True, help="Uncordon the node even though it may still be faulty.")
 @config_option
 @namespace_option
 @cluster_options
@@ -193,7 +206,12 @@ def release(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Lift our cordon from NODE now. Anyone else's cordon is left alone."""
+    """Uncordon NODE now, if gpu-warden cordoned it.
+
+    This also withdraws any request to another tool to reboot or replace the node. It refuses a node
+    that is still faulty unless you pass --force, and it never removes a cordon that someone else
+    set.
+    """
     if bool(node) == everything or (everything and accept_gpus):
         raise click.UsageError("name one NODE, or pass --all without --accept-gpus")
     client = Client(kubeconfig, context)

@@ -19,14 +19,16 @@ from remediator.store.store import Store
 
 _Command = Callable[..., None]
 
-_uuid_option = click.option("--uuid", metavar="ID", help="Only this GPU or MIG instance.")
+_uuid_option = click.option(
+    "--uuid", metavar="ID", help="Show only the GPU or MIG instance with this UUID."
+)
 _limit_option = click.option(
     "--limit",
     type=click.IntRange(1, 10**9),
     metavar="N",
     default=DEFAULT_LIMIT,
     show_default=True,
-    help="How many of the newest to show.",
+    help="Show at most this many of the newest records.",
 )
 
 
@@ -35,21 +37,32 @@ def _shared_options(command: _Command) -> _Command:
         "--database",
         metavar="URL",
         envvar="GPU_WARDEN_DATABASE",
-        help="sqlite:///FILE or postgresql://…. Default: $GPU_WARDEN_DATABASE, then the cluster's "
-        "remediator, then the file that `remediator run` keeps here for the cluster.",
+        help="Read from this database, given as sqlite:///FILE or"
+        " postgresql://USER@HOST/NAME. By default, the command uses $GPU_WARDEN_DATABASE,"
+        " or else asks the remediator in the cluster. If none is running, it reads the"
+        " file that `remediator run` keeps on this machine.",
     )
     formats = click.Choice(["table", "json", "csv"])
-    output = click.option("-o", "--output", type=formats, default="table", show_default=True)
-    node = click.option("--node", metavar="NAME", help="Only this node.")
+    output = click.option(
+        "-o",
+        "--output",
+        type=formats,
+        default="table",
+        show_default=True,
+        help="Print the result in this format.",
+    )
+    node = click.option("--node", metavar="NAME", help="Show only this node.")
     return node(output(database(namespace_option(cluster_options(command)))))
 
 
 @click.command()
 @_uuid_option
-@click.option("--all", "past", is_flag=True, help="Also where GPUs were before, and until when.")
+@click.option(
+    "--all", "past", is_flag=True, help="Also show where each GPU was before, and until when."
+)
 @_shared_options
 def inventory(**options: Any) -> None:
-    """Show which GPU is in which slot."""
+    """Show which GPU is in each PCI slot of each node."""
     _show("inventory", **options)
 
 
@@ -58,16 +71,25 @@ def inventory(**options: Any) -> None:
 @_limit_option
 @_shared_options
 def history(**options: Any) -> None:
-    """Show what changed, by node or by UUID."""
+    """Show when GPUs were added, removed, replaced or moved.
+
+    Changes of driver version and of MIG instances are listed too.
+    """
     _show("history", **options)
 
 
 @click.command()
-@click.option("--open", "only_open", is_flag=True, help="Only those that are still open.")
+@click.option(
+    "--open", "only_open", is_flag=True, help="Show only the problems that have not ended."
+)
 @_limit_option
 @_shared_options
 def incidents(**options: Any) -> None:
-    """Show findings over time, and what was done about each."""
+    """Show current and past problems, and what was done about them.
+
+    An incident is the record of one problem. It lists the evidence, the affected pods, and each
+    repair action with its outcome.
+    """
     _show("incidents", **options)
 
 

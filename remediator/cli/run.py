@@ -31,36 +31,53 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.option("--dry-run", is_flag=True, help="Send no write to the cluster; show the plan.")
-@click.option("--once", is_flag=True, help="Stop when every repair is done or blocked.")
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Show the repairs that would be made, and change nothing in the cluster.",
+)
+@click.option(
+    "--once",
+    is_flag=True,
+    help="Exit as soon as every repair has finished or is blocked. With --dry-run, look once"
+    " and exit.",
+)
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     default=600,
     show_default=True,
     metavar="SECONDS",
-    help="How long --once may take.",
+    help="With --once, give up after this long.",
 )
 @click.option(
     "--snapshot",
     "snapshots",
     multiple=True,
     metavar="PATH",
-    help="Dry-run once on saved objects. Give several, oldest first, to build up history.",
+    help="Do one dry run on a saved snapshot instead of a cluster. To include what changed"
+    " over time, repeat the option with the oldest snapshot first.",
 )
 @click.option(
     "--database",
     metavar="URL",
     envvar="GPU_WARDEN_DATABASE",
-    help="sqlite:///FILE or postgresql://…  Default: a file per cluster; memory for a snapshot.",
+    help="Keep the history in this database, given as sqlite:///FILE or"
+    " postgresql://USER@HOST/NAME. You can also set $GPU_WARDEN_DATABASE. By default,"
+    " each cluster gets a local SQLite file, and a run on snapshots saves nothing.",
 )
 @click.option(
     "--listen",
     metavar="HOST:PORT",
-    help="Serve /metrics, /healthz, /readyz and the records. Default: no port.",
+    help="Serve /metrics, /healthz and /readyz at this address, such as :9406. The inventory,"
+    " history and incidents commands use this port too. By default, no port is opened.",
 )
 @click.option(
-    "--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="Write the log in this format.",
 )
 @config_option
 @output_option
@@ -80,9 +97,12 @@ def run(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Watch the cluster, and repair what can safely be repaired.
+    """Watch the cluster, and repair GPU problems where that is safe.
 
-    Prints the first plan, then logs each decision. Exits 0, or 2 if it could not look or write.
+    Unless you pass --dry-run or --snapshot, this command can cordon nodes, restart device plugins
+    and evict pods. It prints its first plan, and then logs each decision.
+
+    The exit code is 0, or 2 if it could not read or write what it needs.
     """
     one_look = bool(snapshots) or (dry_run and once)
     if listen is not None and one_look:

@@ -26,10 +26,13 @@ from remediator.model.text import count, printable
 def snapshot(
     folder: Path, config: Path | None, namespace: str, kubeconfig: str | None, context: str | None
 ) -> None:
-    """Save what diagnosis reads to DIR, a new or empty folder. Reads only.
+    """Save the cluster's state to DIR, which must be a new or empty folder.
 
-    Leaves out workloads' logs and commands, and the environment values and annotations that
-    diagnosis does not need. Exits 0, or 2 if it could not read Nodes or Pods, or write DIR.
+    You can then run `remediator diagnose --snapshot DIR` without access to the cluster. This
+    command changes nothing in the cluster. It leaves out the logs and commands of workloads, and
+    any environment values and annotations that a diagnosis does not need.
+
+    The exit code is 0, or 2 if it could not read the Nodes or Pods, or could not write to DIR.
     """
     policy = load_policy(config)
     require_unused(folder)
