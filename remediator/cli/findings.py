@@ -10,13 +10,13 @@ from rich.text import Text
 from remediator.cli.outline import Entry, outline
 from remediator.cli.terminal import console, print_json
 from remediator.context.diagnosis import Diagnosis
-from remediator.model.catalog import Code, Severity
+from remediator.model.catalog import Severity, codes_with
 from remediator.model.finding import Finding, Unchecked
 from remediator.model.step import Action, Step
 from remediator.model.text import count, printable, some_of
+from remediator.model.traits import Trait
 
 _COLOURS = {Severity.CRITICAL: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "cyan"}
-_CURED_WITH_THEIR_CAUSE = (Code.PLUGIN_CRASH_LOOPING, Code.POD_CANNOT_FIT)
 _COMMANDS = ("kubectl ", "helm ", "sudo ", "remediator ")
 _BETWEEN_COMMANDS = re.compile(rf"(?<=:) (?={'|'.join(_COMMANDS)})|(?<!\.) (?=Or |Also: )")
 _QUOTED = re.compile(r"`[^`]*`")
@@ -126,7 +126,7 @@ class _Page:
             self.field(indent, "pods", _pods(finding))
         self.field(indent, "evidence", *finding.evidence, bullet="- ")
         # The cause's fix comes first, and for these it is the only one.
-        if not (symptom and finding.code in _CURED_WITH_THEIR_CAUSE):
+        if not (symptom and finding.code in codes_with(Trait.CURED_WITH_ITS_CAUSE)):
             self.field(indent, "fix", *_BETWEEN_COMMANDS.split(finding.fix))
         self.line("")
         for each in entry.symptoms:

@@ -16,7 +16,7 @@ from remediator.context.inspected_pods import inspect_pods
 from remediator.context.lazy import lazy
 from remediator.context.planned_work import PlannedWork, planned_work_on
 from remediator.context.pod_state import State
-from remediator.model.catalog import Code, Severity
+from remediator.model.catalog import Code, Severity, codes_with
 from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.gpunode import published_at, staleness
 from remediator.model.handoff import HandOffRecord, our_hand_off
@@ -24,16 +24,11 @@ from remediator.model.history import Machine, MachineHistory
 from remediator.model.objects import ManagedMetadata, Node, NodeSpec, NodeStatus, Pod
 from remediator.model.plugins import Role
 from remediator.model.policy import Policy
+from remediator.model.traits import Trait
 from remediator.model.trust import Facts
 from remediator.model.view import Kind, View
 
 _NAME = attrgetter("metadata.namespace", "metadata.name")
-# What a driver upgrade or a change of MIG layout gives while it lasts.
-_EXPECTED_IN_MAINTENANCE = (
-    *(Code.DRIVER_NOT_LOADED, Code.RUNTIME_NOT_CONFIGURED, Code.RUNTIME_RESTART_PENDING),
-    *(Code.MIG_INSTANCES_MISSING, Code.MIG_NOT_EXPOSED, Code.NODE_RESOURCES_STALE),
-    *(Code.PLUGIN_CRASH_LOOPING, Code.PLUGIN_NOT_REGISTERED, Code.PLUGIN_NOT_SCHEDULED),
-)
 
 
 def machine_of(node: Node) -> Machine:
@@ -144,7 +139,11 @@ class NodeContext:
             error.inspected.failure for error in errors if error.inspected.role is Role.DRIVER
         )
         installer_fails = any(each and each.state is not State.WAITING for each in failures)
-        return self.in_maintenance and code in _EXPECTED_IN_MAINTENANCE and not installer_fails
+        return (
+            self.in_maintenance
+            and code in codes_with(Trait.EXPECTED_IN_MAINTENANCE)
+            and not installer_fails
+        )
 
     def seconds_since(self, moment: datetime) -> float:
         return (self.now - moment).total_seconds()

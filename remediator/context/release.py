@@ -9,7 +9,7 @@ from remediator.context import advice
 from remediator.context.expected_gpus import expected_gpus
 from remediator.context.health import all_gpus_work, is_conclusive, why_unfit
 from remediator.context.node import NodeContext
-from remediator.model.catalog import Code
+from remediator.model.catalog import Code, codes_with
 from remediator.model.cordon import ANNOTATION, UNREADABLE, CordonRecord
 from remediator.model.finding import Finding
 from remediator.model.history import PastIncident
@@ -19,6 +19,7 @@ from remediator.model.rail import Block, RailName
 from remediator.model.remedies import FAULTS, cordon_reasons
 from remediator.model.resources import amount
 from remediator.model.text import duration
+from remediator.model.traits import Trait
 
 
 def release_block(
@@ -103,7 +104,7 @@ def _needs_a_person(node: NodeContext, report: Report, record: CordonRecord) -> 
         return "someone has drained the node, and may be at work on it"
     if record.finding == UNREADABLE:
         return f"the annotation {ANNOTATION} cannot be read"
-    if record.finding not in (*FAULTS, Code.PLUGIN_STALE_INVENTORY):
+    if record.finding not in codes_with(Trait.CORDONS):
         return f"this version does not know when {record.finding} is over"
     if record.finding == Code.POD_REJECTED_AT_ADMISSION and not _restarted_since(
         node, report, record

@@ -9,7 +9,7 @@ from remediator.context.diagnosis import Diagnosis, NodeDiagnosis, cluster_check
 from remediator.context.fleet import Fleet
 from remediator.context.health import is_conclusive
 from remediator.context.node import NodeContext, contexts_without_nodes
-from remediator.diagnose.causes import link_causes, outage_among
+from remediator.diagnose.causes import cause_among, link_causes
 from remediator.diagnose.hardware import gpu_health as health
 from remediator.diagnose.hardware import peers
 from remediator.diagnose.hardware.external_faults import external_faults
@@ -182,7 +182,7 @@ def fleet_findings(
 def _pending_pods(fleet: Fleet, by_node: dict[str, list[Finding]]) -> Iterator[Finding]:
     for finding, short_nodes, may_scale_up in cannot_fit(fleet):
         vendor = finding.vendor or ""
-        cause = _first_outage(fleet, short_nodes, vendor, by_node)
+        cause = _first_outage(fleet, short_nodes, finding, by_node)
         # Under an autoscaler, a plugin with no pod may only mean a pool with no node.
         unexplained = cause is None and short_nodes and finding.confirmed and not may_scale_up
         if unexplained and (cause := runs_nowhere(fleet, vendor)):
@@ -191,13 +191,13 @@ def _pending_pods(fleet: Fleet, by_node: dict[str, list[Finding]]) -> Iterator[F
 
 
 def _first_outage(
-    fleet: Fleet, names: Iterable[str], vendor: str, by_node: dict[str, list[Finding]]
+    fleet: Fleet, names: Iterable[str], symptom: Finding, by_node: dict[str, list[Finding]]
 ) -> Finding | None:
     for name in names:
         if name not in by_node:
             node = NodeContext(fleet, fleet.view.nodes[name], None, fleet.now)
             by_node[name] = diagnose_node(node).findings
-        if cause := outage_among(by_node[name], vendor):
+        if cause := cause_among(by_node[name], symptom):
             return cause
     return None
 

@@ -7,11 +7,11 @@ from msgspec import Meta, Struct, field
 
 from remediator.model.catalog import Code
 from remediator.model.remedies import CARD_FAULTS
+from remediator.model.traits import Mode
 from remediator.model.windows import Window
 
 Count = Annotated[int, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=1e-6, le=1)]  # counts are divided by it
-Mode = Literal["off", "notify", "ask", "auto"]
 Delay = Annotated[float, Meta(ge=0, le=30 * 86400)]
 Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
 

@@ -2,14 +2,12 @@
 
 from enum import StrEnum
 
-from remediator.model.catalog import Code, Severity
+from remediator.model.catalog import Severity, codes_with
 from remediator.model.finding import Finding
 from remediator.model.rail import TEMPORARY, RailName
 from remediator.model.remedies import CARD_FAULTS
 from remediator.model.step import Action, Step
-
-# These only tell of a change. What it broke has findings of its own.
-_RECORDS = (Code.GPU_UUID_DRIFT, Code.MIG_LAYOUT_CHANGED)
+from remediator.model.traits import Trait
 
 
 class Attention(StrEnum):
@@ -20,7 +18,7 @@ class Attention(StrEnum):
 
 def attention(finding: Finding, plan: list[Step], *, dry_run: bool) -> Attention:
     """`plan` is that of the finding's node."""
-    if finding.severity is Severity.INFO or finding.code in _RECORDS:
+    if finding.severity is Severity.INFO or finding.code in codes_with(Trait.ONLY_A_RECORD):
         return Attention.NONE
     steps = [step for step in plan if step.finding_id in (finding.id, finding.caused_by)]
     # Each step waits for those before it, but no eviction waits for another.

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from remediator.context.node import NodeContext
 from remediator.model import orders
+from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.objects import Pod
-from remediator.model.policy import Mode
 from remediator.model.rail import Block, RailName
-from remediator.model.remedies import ASKED_BY_DEFAULT
 from remediator.model.scheduling import has_labels
+from remediator.model.traits import Mode
 from remediator.model.windows import Window
 
 
@@ -48,7 +48,7 @@ def effective_policy(
         and has_labels(node.metadata.labels, rule.node_selector)
         and (not rule.namespaces or (pod and pod.metadata.namespace in rule.namespaces))
     ]
-    usual: Mode = "ask" if motive.code in ASKED_BY_DEFAULT else "auto"
+    usual: Mode = next((c.info.default_mode for c in Code if c == motive.code), "auto")
     return EffectivePolicy(
         mode=next((rule.mode for rule in rules if rule.mode), usual),
         windows=next((rule.windows for rule in rules if rule.windows is not None), ()),

@@ -12,7 +12,7 @@ from remediator.model.cordon import CordonRecord, our_cordon
 from remediator.model.finding import Finding
 from remediator.model.orders import release_ordered
 from remediator.model.rail import TEMPORARY, Block, RailName
-from remediator.model.remedies import HANDED_OFF, cordon_reasons, restart_reasons
+from remediator.model.remedies import cordon_reasons, strongest_first
 from remediator.model.step import Action, Step
 from remediator.model.view import Kind
 from remediator.remedy.attempts import clearing_allowance, retry_block
@@ -117,7 +117,11 @@ class _Plan:
             if finding.code is Code.CHECK_FAILED:
                 self.draft.hold(Block(RailName.CHECK_FAILED, finding.evidence[0]))
         self._cordon_reasons = cordon_reasons(self._findings)
-        self._restart_reasons = restart_reasons(self._findings) if node.report else []
+        self._restart_reasons = [
+            f
+            for f in strongest_first(self._findings)
+            if node.report and f.code.info.workflow in ("stale-plugin", "plugin-restart")
+        ]
         self._fenced = node.spec.unschedulable
         self._mark = our_cordon(node.object)
         self._plugin_will_be_fresh = False
@@ -241,7 +245,11 @@ class _Plan:
         node, wanted = self._node, self._node.policy.hand_off
         if not (wanted.condition or wanted.labels) or self._mark is None or node.hand_off:
             return
-        faults = [finding for finding in self._cordon_reasons if finding.code in HANDED_OFF]
+        faults = [
+            f
+            for f in self._cordon_reasons
+            if f.code.info.workflow in ("gpu-fault", "driver-mismatch")
+        ]
         for finding in self._permitted_first(faults)[:1]:
             block = hand_off_block(node, self._journal, self._guards.budget)
             self.draft.add(Action.HAND_OFF, self._motive(finding), block)

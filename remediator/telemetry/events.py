@@ -10,6 +10,7 @@ from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Finding
 from remediator.model.rail import TEMPORARY
 from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.traits import Trait
 from remediator.model.view import View
 from remediator.telemetry.event_sender import Event, Subject
 from remediator.telemetry.said import Said
@@ -129,7 +130,7 @@ def _need(context: NodeContext, finding: Finding) -> str | None:
     """What only a person or another tool can do for this finding."""
     if not finding.confirmed:
         return None
-    if finding.code in (Code.GPU_MISSING, Code.DRIVER_VERSION_MISMATCH):
+    if Trait.NEEDS_REBOOT in finding.code.info.traits:
         return "reboot"
     if finding.code is not Code.GPU_FAULT or context.report is None:
         return None

@@ -9,19 +9,18 @@ from prometheus_client.registry import Collector
 
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
-from remediator.model.catalog import Code
+from remediator.model.catalog import codes_with
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Finding
 from remediator.model.objects import Node
 from remediator.model.resources import amount, likely_vendor
 from remediator.model.step import Step
+from remediator.model.traits import Trait
 from remediator.remedy.attention import Attention, attention
 from remediator.telemetry.unusable import unusable_gpus
 
 Labels = tuple[str, ...]
 Sample = tuple[Labels, float]
-
-_OF_ONE_GPU = (Code.GPU_FAULT, Code.GPU_DEGRADED, Code.GPU_HAS_FAULT_RECORD)
 
 
 class _Trouble(NamedTuple):
@@ -122,7 +121,11 @@ class NodeMetrics(Collector):
             cause = by_id.pop(cause.caused_by)
             if attention_of(cause) is not Attention.NONE:
                 root = cause
-        gpu = finding.devices[0] if finding.code in _OF_ONE_GPU and finding.devices else ""
+        gpu = (
+            finding.devices[0]
+            if finding.code in codes_with(Trait.ONE_GPU) and finding.devices
+            else ""
+        )
         state = (finding.severity, finding.confidence, attention_of(finding))
         return (finding.code, *state, root.code, "cause" if root is finding else "symptom", gpu)
 

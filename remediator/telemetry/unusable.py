@@ -7,19 +7,12 @@ from exporter.report.schema import Gpu
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.expected_gpus import expected_gpus
 from remediator.context.node import NodeContext
-from remediator.model.catalog import Code, Severity
+from remediator.model.catalog import Code, Severity, codes_with
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Finding
+from remediator.model.traits import Trait
 
 CORDONED = "cordoned"  # a sound GPU on a node that we cordoned
-_OF_ONE_CARD = (Code.GPU_FAULT, Code.PLUGIN_WITHHOLDS_HEALTHY_GPU)
-# With these the kubelet may go on offering GPUs that no container can use.
-_OF_THE_WHOLE_NODE = (
-    Code.DRIVER_NOT_LOADED,
-    Code.DRIVER_VERSION_MISMATCH,
-    Code.FABRIC_MANAGER_DOWN,
-    Code.POD_REJECTED_AT_ADMISSION,
-)
 
 
 def unusable_gpus(diagnosis: NodeDiagnosis) -> Counter[str]:
@@ -49,7 +42,7 @@ def _own_cause(context: NodeContext, findings: list[Finding], gpu: Gpu) -> str |
         named = (gpu.uuid or gpu.pci_address) in finding.devices
         # Withheld is a fact, even where it is only suspected that the plugin is wrong.
         certain = finding.confirmed or finding.code is Code.PLUGIN_WITHHOLDS_HEALTHY_GPU
-        if named and certain and finding.code in _OF_ONE_CARD:
+        if named and certain and finding.code in codes_with(Trait.GPU_UNUSABLE):
             return finding.code
     if context.report and context.devices.dead_offers and gpu.vendor == NVIDIA:
         report = context.report
@@ -64,7 +57,7 @@ def _shared_cause(context: NodeContext, findings: list[Finding], vendor: str) ->
     for finding in sorted(findings, key=lambda finding: finding.caused_by is not None):
         if finding.severity is not Severity.CRITICAL:
             continue
-        if finding.code in _OF_THE_WHOLE_NODE and finding.vendor in (vendor, None):
+        if finding.code in codes_with(Trait.NODE_UNUSABLE) and finding.vendor in (vendor, None):
             return finding.code
         if unserved and finding.vendor == vendor:
             return finding.code

@@ -8,27 +8,17 @@ from exporter.report.device_ids import AMD, NVIDIA
 from remediator.context.errors.matches import REGISTERED, ErrorMatch, error_line, log_of
 from remediator.context.gpu_stack import GpuStack
 from remediator.context.pod_state import State, unready_since
-from remediator.model.catalog import Code
+from remediator.model.catalog import Code, codes_with
 from remediator.model.objects import Pod
 from remediator.model.plugins import GKE_GPU_LABEL, Role, run_by_operator, setting
 from remediator.model.remedies import CARD_FAULTS
+from remediator.model.traits import Trait
 from remediator.model.trust import is_admins
 
 _STARTING_SECONDS = 300
 _AT_NVML_START = re.compile(r"initiali[sz]e NVML|nvml init", re.IGNORECASE)
 _DRIVER_CONTAINERS = ("driver-validation", "nvidia-driver-installer", "driver-init")
 _GKE_DRIVER_DIRECTORY = "/home/kubernetes/bin/nvidia"
-_OF_PLUGINS_ONLY = (
-    *(Code.PLUGIN_CRASH_LOOPING, Code.PLUGIN_MOUNT_FAILED, Code.PLUGIN_NOT_REGISTERED),
-    *(Code.PLUGIN_OUT_OF_WATCHERS, Code.MIG_NOT_EXPOSED),
-)
-# In a pod of the stack that fails, these say no more than that it does.
-_JUST_FAILING = (
-    Code.PLUGIN_CRASH_LOOPING,
-    Code.PLUGIN_NOT_REGISTERED,
-    Code.POD_DEVICE_UNRESOLVABLE,
-)
-_UNTIL_INSTALLED = (Code.DRIVER_NOT_LOADED, Code.RUNTIME_NOT_CONFIGURED, Code.PLUGIN_CRASH_LOOPING)
 
 
 def classify(stack: GpuStack, errors: Iterable[ErrorMatch]) -> dict[Code, list[ErrorMatch]]:
@@ -58,7 +48,12 @@ def _vagueness(error: ErrorMatch) -> tuple[bool, bool, bool]:
 
 def _awaits_installers(stack: GpuStack, error: ErrorMatch, code: Code) -> bool:
     waiting = error.inspected.role not in (Role.DRIVER, Role.TOOLKIT)
-    return waiting and code in _UNTIL_INSTALLED and error.vendor == NVIDIA and stack.installing
+    return (
+        waiting
+        and code in codes_with(Trait.EXPECTED_DURING_INSTALL)
+        and error.vendor == NVIDIA
+        and stack.installing
+    )
 
 
 def _points_to(stack: GpuStack, error: ErrorMatch) -> Code | None:
@@ -70,7 +65,7 @@ def _points_to(stack: GpuStack, error: ErrorMatch) -> Code | None:
         return Code.DRIVER_NOT_LOADED
     # That a tenant's pod fails says nothing of the plugin, whatever it is called.
     if component is None or component.role in (Role.HELPER, Role.ALLOCATOR) or not is_admins(pod):
-        return None if code in _OF_PLUGINS_ONLY or _is_stray(stack, error) else code
+        return None if code in codes_with(Trait.PLUGIN_ONLY) or _is_stray(stack, error) else code
     if failure is None:
         return code
     only_waits = failure.state is State.WAITING and error.name in (None, "waits-for-validator")
@@ -78,7 +73,7 @@ def _points_to(stack: GpuStack, error: ErrorMatch) -> Code | None:
         return None
     if _is_stray(stack, error):
         return Code.PLUGIN_ON_GPULESS_NODE
-    if code is not None and code not in _JUST_FAILING:
+    if code is not None and code not in codes_with(Trait.UNSPECIFIC):
         return code
     container = failure.container.name if failure.container else None
     checks_driver = container in _DRIVER_CONTAINERS and not error.advice
@@ -153,23 +148,18 @@ def _ruled_out(stack: GpuStack, error: ErrorMatch) -> bool:
         gpus = stack.report.gpus if stack.report else ()
         bound = any(gpu.kernel_driver == "amdgpu" for gpu in gpus)
         return error.vendor != AMD or (bound and AMD in stack.capacity)
-    match error.signature.code if error.signature else None:
-        case (
-            Code.DRIVER_NOT_LOADED
-            | Code.DRIVER_VERSION_MISMATCH
-            | Code.GPU_MISSING
-            | Code.GPU_FAULT
-        ):
-            # It complained before all was in order.
-            over = failure is None or failure.state is State.ENDED
-            return over and error.vendor == NVIDIA and stack.driver_answers
-        case Code.MIG_NOT_EXPOSED | Code.MIG_INSTANCES_MISSING:
-            if stack.report and stack.driver_answers:
-                return not any(gpu.mig_enabled for gpu in stack.report.gpus)
-            # With MIG, NVML starts, and refuses later.
-            return bool(_AT_NVML_START.search(error.line)) and not _mentions_mig(stack, error.pod)
-        case Code.POD_LOST_DEVICE_ACCESS:
-            return failure is not None and error.inspected.role in (Role.PLUGIN, Role.DISCOVERY)
+    traits = error.signature.code.info.traits if error.signature else ()
+    if Trait.DISPROVED_BY_DRIVER in traits:
+        # It complained before all was in order.
+        over = failure is None or failure.state is State.ENDED
+        return over and error.vendor == NVIDIA and stack.driver_answers
+    if Trait.MIG in traits:
+        if stack.report and stack.driver_answers:
+            return not any(gpu.mig_enabled for gpu in stack.report.gpus)
+        # With MIG, NVML starts, and refuses later.
+        return bool(_AT_NVML_START.search(error.line)) and not _mentions_mig(stack, error.pod)
+    if error.signature and error.signature.code is Code.POD_LOST_DEVICE_ACCESS:
+        return failure is not None and error.inspected.role in (Role.PLUGIN, Role.DISCOVERY)
     return False
 
 
