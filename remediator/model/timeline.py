@@ -81,7 +81,7 @@ def _lines(finding: Finding) -> list[Reason]:
     ]
 
 
-def gist(reason: Reason) -> str:
+def normalized(reason: Reason) -> str:
     """Without its times, ages and counts."""
     return _INCIDENTAL.sub("#", reason.text)
 
@@ -92,20 +92,20 @@ def to_append(kept: Sequence[Reason], found: Sequence[Reason]) -> tuple[list[Rea
     Nothing that is kept gives way, and each place of each rating has room of its own. What rests
     on a tenant's text is rated apart, so it can fill only its own room.
     """
-    known = {(each.from_tenant, gist(each)) for each in kept}
+    known = {(each.from_tenant, normalized(each)) for each in kept}
     used = Counter((each.rating, each.place) for each in kept)
     last = next((each for each in reversed(kept) if each.place == SUMMARY), None)
     added, is_cut = [], False
     for reason in found:
-        said, room = (reason.from_tenant, gist(reason)), (reason.rating, reason.place)
+        key, room = (reason.from_tenant, normalized(reason)), (reason.rating, reason.place)
         rerated = reason.place == SUMMARY and last and last.rating != reason.rating
-        if said in known and not rerated:
+        if key in known and not rerated:
             continue
         if used[room] >= _MOST_IN_A_PLACE:
             is_cut = True
             continue
         used[room] += 1
-        known.add(said)
+        known.add(key)
         added.append(reason)
     return added, is_cut
 

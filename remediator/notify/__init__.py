@@ -8,7 +8,7 @@ from remediator.notify.delivery import Delivery
 from remediator.notify.settings import Settings
 
 if TYPE_CHECKING:
-    from remediator.notify.notifier import Notifier
+    from remediator.notify.notifier import SlackNotifier
 
 __all__ = ["Delivery", "notifying"]
 
@@ -21,7 +21,7 @@ def notifying(
     dry_run: bool,
     may_send: Callable[[], bool] = lambda: True,
     may_store: Callable[[], bool] = lambda: True,
-) -> Iterator["Notifier | None"]:
+) -> Iterator["SlackNotifier | None"]:
     """A live run enters once it holds the Lease, and leaves before it gives the Lease up.
 
     Until `may_store`, the database may be down or another cluster's, and is left alone.

@@ -1,8 +1,8 @@
-"""The outbox in memory: the incidents and digests that this process holds."""
+"""The outbox in memory: the threads and digests that this process holds."""
 
 from collections.abc import Iterable
 
-from remediator.notify.incident import Digest, Incident, Message
+from remediator.notify.thread import Digest, Message, SlackThread
 
 
 class OutboxCache:
@@ -10,25 +10,25 @@ class OutboxCache:
 
     def __init__(self, messages: Iterable[Message], *, dry_run: bool) -> None:
         self.dry_run = dry_run
-        self.incidents: dict[str, Incident] = {}
+        self.threads: dict[str, SlackThread] = {}
         self.digests: dict[str, Digest] = {}
-        self.on_node: dict[str | None, list[Incident]] = {}
+        self.on_node: dict[str | None, list[SlackThread]] = {}
         for message in messages:
             self._hold(message)
         self.unsaved: set[str] = set()
-        for incident in self.incidents.values():
-            if incident.digest not in self.digests:
-                incident.digest = None
+        for thread in self.threads.values():
+            if thread.digest not in self.digests:
+                thread.digest = None
 
     def get(self, key: str) -> Message | None:
-        return self.incidents.get(key) or self.digests.get(key)
+        return self.threads.get(key) or self.digests.get(key)
 
-    def members(self) -> dict[str, list[Incident]]:
-        """The incidents of each digest, by its key."""
-        members: dict[str, list[Incident]] = {key: [] for key in self.digests}
-        for incident in self.incidents.values():
-            if incident.digest:
-                members[incident.digest].append(incident)
+    def members(self) -> dict[str, list[SlackThread]]:
+        """The threads of each digest, by its key."""
+        members: dict[str, list[SlackThread]] = {key: [] for key in self.digests}
+        for thread in self.threads.values():
+            if thread.digest:
+                members[thread.digest].append(thread)
         return members
 
     def add(self, message: Message) -> None:
@@ -38,7 +38,7 @@ class OutboxCache:
     def revise(self, message: Message) -> None:
         message.revision += 1
         self.unsaved.add(message.key)
-        if isinstance(message, Incident) and message.digest:
+        if isinstance(message, SlackThread) and message.digest:
             self.revise(self.digests[message.digest])
 
     def remove(self, message: Message) -> None:
@@ -46,7 +46,7 @@ class OutboxCache:
         if isinstance(message, Digest):
             del self.digests[message.key]
             return
-        del self.incidents[message.key]
+        del self.threads[message.key]
         self.on_node[message.node].remove(message)
         if not self.on_node[message.node]:
             del self.on_node[message.node]
@@ -55,5 +55,5 @@ class OutboxCache:
         if isinstance(message, Digest):
             self.digests[message.key] = message
         else:
-            self.incidents[message.key] = message
+            self.threads[message.key] = message
             self.on_node.setdefault(message.node, []).append(message)

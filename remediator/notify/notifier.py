@@ -9,15 +9,15 @@ from remediator.model.finding import Finding
 from remediator.model.step import Attempt, Step
 from remediator.model.view import Kind
 from remediator.notify.delivery import Delivery
+from remediator.notify.grouping import NodeSummary
 from remediator.notify.pipeline import News, NodeGone, Pipeline
-from remediator.notify.tracking import Sighting
 
 
-class Notifier(Listener):
+class SlackNotifier(Listener):
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
         self._inbox: queue.SimpleQueue[News] = queue.SimpleQueue()
-        self._troubled: set[str] = set()
+        self._nodes_with_findings: set[str] = set()
         self._checked: frozenset[str | None] = frozenset()
 
     @property
@@ -28,22 +28,22 @@ class Notifier(Listener):
         context, findings = diagnosis.context, diagnosis.findings
         name = context.name
         if findings or plan:
-            self._troubled.add(name)
-        elif name in self._troubled or name in self.pipeline.followed_nodes:
-            self._troubled.discard(name)
+            self._nodes_with_findings.add(name)
+        elif name in self._nodes_with_findings or name in self.pipeline.followed_nodes:
+            self._nodes_with_findings.discard(name)
         else:
             return
         uid = context.metadata.uid
-        self._inbox.put(Sighting(name, uid, findings, plan, diagnosis.conclusive, context.now))
+        self._inbox.put(NodeSummary(name, uid, findings, plan, diagnosis.conclusive, context.now))
 
     def decided_cluster(self, findings: list[Finding]) -> None:
-        self._inbox.put(Sighting(None, "", findings, [], True, datetime.now(UTC)))
+        self._inbox.put(NodeSummary(None, "", findings, [], True, datetime.now(UTC)))
 
     def attempted(self, attempt: Attempt) -> None:
         self._inbox.put(attempt)
 
     def node_gone(self, node: str) -> None:
-        self._troubled.discard(node)
+        self._nodes_with_findings.discard(node)
         self._inbox.put(NodeGone(node))
 
     def turned(self, health: Health) -> None:

@@ -8,12 +8,12 @@ import msgspec
 
 from remediator.model.step import Attempt
 from remediator.notify.cache import OutboxCache
-from remediator.notify.incident import Message
+from remediator.notify.grouping import Grouper, NodeSummary, is_followed
 from remediator.notify.review import forget, review
-from remediator.notify.schedule import owed
+from remediator.notify.schedule import pending_calls
 from remediator.notify.sender import Sender, Start
 from remediator.notify.settings import Settings
-from remediator.notify.tracking import Sighting, Tracker, is_followed
+from remediator.notify.thread import Message
 from remediator.store.database import StoreError
 from remediator.store.outbox import Outbox
 
@@ -29,7 +29,7 @@ class NodeGone(NamedTuple):
     node: str
 
 
-News = Sighting | Attempt | NodeGone
+News = NodeSummary | Attempt | NodeGone
 
 
 class Pipeline:
@@ -66,7 +66,7 @@ class Pipeline:
         self._review_at = now + _REVIEW_SECONDS
         sender.collect(cache, now)
         review(cache, now, closing=closing, sending=sender.sending)
-        calls = owed(cache, editable=bool(self._settings.token))
+        calls = pending_calls(cache, editable=bool(self._settings.token))
         pending = {call.message.key for call in calls}
         forget(cache, pending, now)
         sender.keep_only(pending)
@@ -85,18 +85,18 @@ class Pipeline:
         return bool(sender.sending or to_send or (self._cache.unsaved and not self._database_down))
 
     def _take(self, cache: OutboxCache, news: Iterable[News], now: float) -> None:
-        tracker = Tracker(cache, self._settings.clean)
+        grouper = Grouper(cache, self._settings.clean)
         for item in news:
             match item:
-                case Sighting():
-                    tracker.see(item, now)
+                case NodeSummary():
+                    grouper.see(item, now)
                 case Attempt():
-                    tracker.attempted(item, now)
+                    grouper.attempted(item, now)
                 case NodeGone():
-                    tracker.node_gone(item.node, now)
+                    grouper.node_gone(item.node, now)
 
     def _note_followed_nodes(self, cache: OutboxCache, now: float) -> None:
-        nodes = frozenset(i.node for i in cache.incidents.values() if is_followed(i, now))
+        nodes = frozenset(i.node for i in cache.threads.values() if is_followed(i, now))
         if nodes != self.followed_nodes:  # the loop checks each new set for deleted Nodes
             self.followed_nodes = nodes
 
@@ -126,13 +126,13 @@ class Pipeline:
                 log.warning("dropped row %s of the outbox, which cannot be read: %s", key, error)
                 unreadable.add(key)
         for message in messages:
-            if message.told.target != self._settings.channel:
-                message.told.channel = message.told.ts = None
+            if message.delivered.target != self._settings.channel:
+                message.delivered.channel = message.delivered.ts = None
         messages.sort(key=lambda message: message.opened_at)
         cache = OutboxCache(messages, dry_run=self._outbox.dry_run)
         cache.unsaved |= unreadable
         # A step is in the journal before it runs, so a crash hides none.
-        if began := [each.since for each in cache.incidents.values() if not each.ended_at]:
+        if began := [each.since for each in cache.threads.values() if not each.ended_at]:
             self._take(cache, self._outbox.attempts_since(min(began)), now)
         return cache
 
@@ -154,7 +154,7 @@ class Pipeline:
 
 
 def _was_posted(message: Message | None) -> bool:
-    return message is not None and message.told.posted_at is not None
+    return message is not None and message.delivered.posted_at is not None
 
 
 def _encode(message: Message | None) -> str | None:

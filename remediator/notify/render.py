@@ -9,9 +9,9 @@ from remediator.model.rail import TEMPORARY
 from remediator.model.step import Step
 from remediator.model.text import count, moment, some_of
 from remediator.notify.blocks import Block, Content, context, fallback, header, label, section
-from remediator.notify.incident import Incident, Message, Problem, State, Status, steps_done
 from remediator.notify.schedule import Call, Kind
 from remediator.notify.settings import Settings
+from remediator.notify.thread import Message, Problem, SlackThread, State, Status, steps_done
 from remediator.notify.wording import step_line, totals
 
 _ICONS = {
@@ -49,25 +49,25 @@ class Renderer:
     def content(self, call: Call) -> Content:
         message = call.message
         title = self._title(message, call.members)
-        if not isinstance(message, Incident):
+        if not isinstance(message, SlackThread):
             return self._digest(title, call.members, brief=call.kind is Kind.ALARM)
         if call.kind is Kind.STEPS:
-            lines = _last_lines(message, after=message.told.lines, most=_REPLY_LINES)
+            lines = _last_lines(message, after=message.delivered.lines, most=_REPLY_LINES)
             return Content(fallback(f"{message.node}: {lines[-1]}"), [section(lines)])
         text = fallback(f"{title}. {message.roots[0].finding.summary}")
         if call.kind is Kind.ALARM:
-            what = [message.problems[key].finding.summary for key in message.needy]
+            what = [message.problems[key].finding.summary for key in message.needs_person]
             lines = [*(what or ["It has come back."]), *self._needed(message)]
             return Content(text, [header(title), section(lines, _PART)])
-        return Content(text, self._incident(title, message))
+        return Content(text, self._thread(title, message))
 
     def bare(self, call: Call) -> Content:
         """For when Slack refuses the whole."""
         title = self._title(call.message, call.members)
         return Content(fallback(f"{title}. Slack refused the details: remediator incidents"), [])
 
-    def _title(self, message: Message, members: list[Incident]) -> str:
-        if isinstance(message, Incident):
+    def _title(self, message: Message, members: list[SlackThread]) -> str:
+        if isinstance(message, SlackThread):
             what = str(message.roots[0].finding.code)
             what += f" on {message.node}" if message.node else ""
         else:
@@ -77,43 +77,43 @@ class Renderer:
         mark = "[dry run] " if self._dry_run else ""
         return f"{_ICONS[message.status]} {mark}{message.status}: {what}{cluster}"
 
-    def _incident(self, title: str, incident: Incident) -> list[Block]:
-        problems = list(_causes_first(incident))
+    def _thread(self, title: str, thread: SlackThread) -> list[Block]:
+        problems = list(_causes_first(thread))
         evidence = dict.fromkeys(line for _, each in problems for line in each.finding.evidence)
         # Those that a person must lift are under "Needed".
         planned = [
             step_line(step)
-            for step in incident.plan
-            if not _is_stuck(step) or self._dry_run or not incident.needy
+            for step in thread.plan
+            if not _is_stuck(step) or self._dry_run or not thread.needs_person
         ]
         parts = {
             "Evidence": _bullets(list(evidence)),
-            "Done (UTC)": _last_lines(incident, after=0, most=_LAST_LINES),
+            "Done (UTC)": _last_lines(thread, after=0, most=_LAST_LINES),
             "Would do" if self._dry_run else "Next": _bullets(planned),
-            "Needed from a person": self._needed(incident),
+            "Needed from a person": self._needed(thread),
         }
-        what = [_problem_line(incident, depth, problem) for depth, problem in problems]
+        what = [_problem_line(thread, depth, problem) for depth, problem in problems]
         blocks = [header(title), section(what, _PART)]
         for name, lines in parts.items():
             if lines:
                 blocks += [label(name), section(lines, _PART)]
-        facts = [f"node {incident.node}" if incident.node else "the whole cluster"]
-        facts.append(f"since {moment(incident.since)}")
-        if incident.reopenings and incident.flapping:
-            facts.append(f"came back {count(incident.reopenings, 'time')}")
-        needy = [incident.problems[key] for key in incident.needy]
-        codes = [problem.finding.code for problem in (*needy, *incident.roots)]
+        facts = [f"node {thread.node}" if thread.node else "the whole cluster"]
+        facts.append(f"since {moment(thread.since)}")
+        if thread.reopenings and thread.flapping:
+            facts.append(f"came back {count(thread.reopenings, 'time')}")
+        needs_person = [thread.problems[key] for key in thread.needs_person]
+        codes = [problem.finding.code for problem in (*needs_person, *thread.roots)]
         return [*blocks, self._footer(facts, codes)]
 
-    def _needed(self, incident: Incident) -> list[str]:
-        if not incident.needy:
-            return [_NOTHING_NEEDED.get(incident.status, "Nothing.")]
-        held = [] if self._dry_run else [s for s in incident.plan if _is_stuck(s)]
-        fixes = [incident.problems[key].finding.fix for key in incident.needy]
+    def _needed(self, thread: SlackThread) -> list[str]:
+        if not thread.needs_person:
+            return [_NOTHING_NEEDED.get(thread.status, "Nothing.")]
+        held = [] if self._dry_run else [s for s in thread.plan if _is_stuck(s)]
+        fixes = [thread.problems[key].finding.fix for key in thread.needs_person]
         return _bullets(list(dict.fromkeys([*fixes, *map(step_line, held)])))
 
-    def _digest(self, title: str, members: list[Incident], *, brief: bool) -> Content:
-        groups: defaultdict[tuple[Status, Code], list[Incident]] = defaultdict(list)
+    def _digest(self, title: str, members: list[SlackThread], *, brief: bool) -> Content:
+        groups: defaultdict[tuple[Status, Code], list[SlackThread]] = defaultdict(list)
         for member in members:
             groups[member.status, member.roots[0].finding.code].append(member)
         order = sorted(groups, key=lambda key: _rank(key[0], groups[key]))
@@ -132,11 +132,11 @@ class Renderer:
         facts = [f"since {moment(since)}", "each in full: remediator incidents"]
         return Content(text, [*blocks, self._footer(facts, [code for _, code in order])])
 
-    def _example(self, incident: Incident) -> list[str]:
-        finding = incident.roots[0].finding
-        lines = [f"On {incident.node}: {finding.summary}" if incident.node else finding.summary]
-        if incident.needy:
-            lines += [*_bullets(finding.evidence[:1]), "Needed:", *self._needed(incident)]
+    def _example(self, thread: SlackThread) -> list[str]:
+        finding = thread.roots[0].finding
+        lines = [f"On {thread.node}: {finding.summary}" if thread.node else finding.summary]
+        if thread.needs_person:
+            lines += [*_bullets(finding.evidence[:1]), "Needed:", *self._needed(thread)]
         return lines
 
     def _footer(self, facts: list[str], codes: list[Code]) -> Block:
@@ -152,12 +152,12 @@ def _is_stuck(step: Step) -> bool:
     return step.blocked_reason is not None and step.blocked_by not in TEMPORARY
 
 
-def _causes_first(incident: Incident) -> Iterator[tuple[int, Problem]]:
+def _causes_first(thread: SlackThread) -> Iterator[tuple[int, Problem]]:
     """Each problem with its depth, its symptoms after it."""
     symptoms = defaultdict(list)
-    for problem in sorted(incident.problems.values(), key=lambda p: worst_first(p.finding)):
+    for problem in sorted(thread.problems.values(), key=lambda p: worst_first(p.finding)):
         symptoms[problem.finding.caused_by].append(problem)
-    stack, seen = [(0, root) for root in reversed(incident.roots)], set()
+    stack, seen = [(0, root) for root in reversed(thread.roots)], set()
     while stack:
         depth, problem = stack.pop()
         if problem.finding.id not in seen:
@@ -166,10 +166,10 @@ def _causes_first(incident: Incident) -> Iterator[tuple[int, Problem]]:
             stack += [(depth + 1, each) for each in reversed(symptoms[problem.finding.id])]
 
 
-def _problem_line(incident: Incident, depth: int, problem: Problem) -> str:
+def _problem_line(thread: SlackThread, depth: int, problem: Problem) -> str:
     finding = problem.finding
     marks = [str(finding.severity), *([] if finding.confirmed else ["suspected"])]
-    if not incident.ended_at and finding.severity is not Severity.INFO and problem.state in _MARKS:
+    if not thread.ended_at and finding.severity is not Severity.INFO and problem.state in _MARKS:
         marks.append(_MARKS[problem.state])
     return f"{'↳ ' * depth}{finding.code} ({', '.join(marks)}): {finding.summary}{_pods(finding)}"
 
@@ -182,18 +182,18 @@ def _pods(finding: Finding) -> str:
     return f" Pods: {', '.join(shown)}" + (f" and {more:,} more" if more > 0 else "")
 
 
-def _last_lines(incident: Incident, *, after: int, most: int) -> list[str]:
-    wanted = incident.lines - after
-    lines = incident.log[-min(wanted, most) :]
+def _last_lines(thread: SlackThread, *, after: int, most: int) -> list[str]:
+    wanted = thread.lines - after
+    lines = thread.log[-min(wanted, most) :]
     left_out = wanted - len(lines)
     return [f"… {count(left_out, 'earlier step')}", *lines] if left_out else lines
 
 
-def _rank(status: Status, group: list[Incident]) -> tuple[int, int, int]:
+def _rank(status: Status, group: list[SlackThread]) -> tuple[int, int, int]:
     return list(Status).index(status), worst_first(group[0].roots[0].finding)[0], -len(group)
 
 
-def _group_heading(status: Status, code: Code, group: list[Incident]) -> str:
+def _group_heading(status: Status, code: Code, group: list[SlackThread]) -> str:
     nodes = sorted({member.node for member in group if member.node})
     where = f" on {count(len(nodes), 'node')}: {some_of(nodes, _MOST_NODES)}" if nodes else ""
     return f"{_ICONS[status]} {status}: {code}{where}"

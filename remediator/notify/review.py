@@ -1,4 +1,4 @@
-"""What time alone changes: an incident's status, its end, a storm, and what can be forgotten."""
+"""What time alone changes: a thread's status, its end, a storm, and what can be forgotten."""
 
 import logging
 
@@ -7,14 +7,14 @@ from remediator.model.remedies import CARD_FAULTS
 from remediator.model.step import Action
 from remediator.model.text import count
 from remediator.notify.cache import OutboxCache
-from remediator.notify.incident import Digest, Incident, Problem, State, Status
-from remediator.notify.tracking import RELAPSE_SECONDS, is_followed
+from remediator.notify.grouping import RELAPSE_SECONDS, is_followed
+from remediator.notify.thread import Digest, Problem, SlackThread, State, Status
 from remediator.remedy.attention import is_moving
 
 GATHER_SECONDS = 5  # for symptoms to show, and for a storm to be seen as one
 HOLD_SECONDS = 60  # for a suspicion to be settled, or a repair to end
 MOST_ENDED = 5000
-_CALM_SECONDS = 5
+_QUIET_SECONDS = 5
 _PATIENCE_SECONDS = 20  # between one step and the next, nothing may seem to be under way
 _STORM_SIZE = 5
 _STORM_SECONDS = 120
@@ -25,17 +25,17 @@ log = logging.getLogger(__name__)
 
 def review(cache: OutboxCache, now: float, *, closing: bool, sending: str | None) -> None:
     """When `closing`, nothing waits. `sending` is the key of a message that is on its way."""
-    for incident in list(cache.incidents.values()):
-        _review_incident(cache, incident, now, closing)
-        if incident.key != sending and _ended_before_due(incident):
-            cache.remove(incident)
+    for thread in list(cache.threads.values()):
+        _review_thread(cache, thread, now, closing)
+        if thread.key != sending and _ended_before_due(thread):
+            cache.remove(thread)
     _gather_storm(cache, now, closing, sending)
     for key, members in cache.members().items():
         _review_digest(cache, cache.digests[key], members, now)
 
 
-def first_due_at(incident: Incident) -> float:
-    return incident.opened_at + (GATHER_SECONDS if incident.confirmed else HOLD_SECONDS)
+def first_due_at(thread: SlackThread) -> float:
+    return thread.opened_at + (GATHER_SECONDS if thread.confirmed else HOLD_SECONDS)
 
 
 def forget(cache: OutboxCache, pending: set[str], now: float) -> None:
@@ -46,82 +46,84 @@ def forget(cache: OutboxCache, pending: set[str], now: float) -> None:
             for member in members[key]:
                 cache.remove(member)
             cache.remove(digest)
-    ended = [incident for incident in cache.incidents.values() if incident.ended_at]
-    for number, incident in enumerate(sorted(ended, key=lambda each: -(each.ended_at or 0))):
-        untold = (incident.digest or incident.key) in pending
-        if number >= MOST_ENDED or not (untold or incident.digest or is_followed(incident, now)):
-            cache.remove(incident)
-            if untold:
+    ended = [thread for thread in cache.threads.values() if thread.ended_at]
+    for number, thread in enumerate(sorted(ended, key=lambda each: -(each.ended_at or 0))):
+        undelivered = (thread.digest or thread.key) in pending
+        if number >= MOST_ENDED or not (undelivered or thread.digest or is_followed(thread, now)):
+            cache.remove(thread)
+            if undelivered:
                 log.warning(
                     "%s: Slack will not hear of %s: the outbox keeps %s",
-                    incident.node or "cluster",
-                    incident.roots[0].finding.code,
+                    thread.node or "cluster",
+                    thread.roots[0].finding.code,
                     count(MOST_ENDED, "ended incident"),
                 )
 
 
-def _review_incident(cache: OutboxCache, incident: Incident, now: float, closing: bool) -> None:
-    quiet = not incident.plan and all(problem.over for problem in incident.problems.values())
-    if quiet and incident.ended_at:
+def _review_thread(cache: OutboxCache, thread: SlackThread, now: float, closing: bool) -> None:
+    quiet = not thread.plan and all(problem.over for problem in thread.problems.values())
+    if quiet and thread.ended_at:
         return
-    before = (incident.status, incident.needy, incident.ended_at)
+    before = (thread.status, thread.needs_person, thread.ended_at)
     if quiet:
-        incident.quiet_at = incident.quiet_at or now
-        calm = RELAPSE_SECONDS if incident.flapping else 0 if closing else _CALM_SECONDS
-        if now - incident.quiet_at >= calm:
-            incident.ended_at = now
+        thread.quiet_at = thread.quiet_at or now
+        quiet_seconds = RELAPSE_SECONDS if thread.flapping else 0 if closing else _QUIET_SECONDS
+        if now - thread.quiet_at >= quiet_seconds:
+            thread.ended_at = now
     else:
-        if incident.ended_at:
-            incident.reopenings += 1
-            incident.flapping = incident.status is not Status.NOTED
-        incident.quiet_at = incident.ended_at = None
-    incident.needy = [key for key, p in incident.problems.items() if _is_needy(p, now, closing)]
-    incident.status = _status(incident, cache.dry_run)
-    if (incident.status, incident.needy, incident.ended_at) != before:
-        cache.revise(incident)
+        if thread.ended_at:
+            thread.reopenings += 1
+            thread.flapping = thread.status is not Status.NOTED
+        thread.quiet_at = thread.ended_at = None
+    thread.needs_person = [
+        key for key, p in thread.problems.items() if _needs_person(p, now, closing)
+    ]
+    thread.status = _status(thread, cache.dry_run)
+    if (thread.status, thread.needs_person, thread.ended_at) != before:
+        cache.revise(thread)
 
 
-def _is_needy(problem: Problem, now: float, closing: bool) -> bool:
-    waited = closing or now - problem.in_hand_at >= _PATIENCE_SECONDS
+def _needs_person(problem: Problem, now: float, closing: bool) -> bool:
+    waited = closing or now - problem.repair_stopped_at >= _PATIENCE_SECONDS
     return problem.state is State.NEEDS_PERSON and waited
 
 
-def _ending(incident: Incident) -> Status:
+def _ending(thread: SlackThread) -> Status:
     # A cordon cures nothing, and no step cures a card: they only keep pods away.
-    cured = Action.RESTART_PLUGIN in incident.done or Action.EVICT_POD in incident.done
-    if cured and not any(finding.code in CARD_FAULTS for finding in incident.findings):
+    cured = Action.RESTART_PLUGIN in thread.done or Action.EVICT_POD in thread.done
+    if cured and not any(finding.code in CARD_FAULTS for finding in thread.findings):
         return Status.REPAIRED
-    return Status.RESOLVED if incident.done or incident.was_harmful else Status.NOTED
+    return Status.RESOLVED if thread.done or thread.was_harmful else Status.NOTED
 
 
-def _status(incident: Incident, dry_run: bool) -> Status:
-    if incident.ended_at:
-        return _ending(incident)
-    if incident.quiet_at:
+def _status(thread: SlackThread, dry_run: bool) -> Status:
+    if thread.ended_at:
+        return _ending(thread)
+    if thread.quiet_at:
         return Status.WATCHING
-    if incident.needy:
+    if thread.needs_person:
         return Status.NEEDS_PERSON
-    states = {problem.state for problem in incident.problems.values()}
-    moving = not dry_run and any(map(is_moving, incident.plan))
+    states = {problem.state for problem in thread.problems.values()}
+    moving = not dry_run and any(map(is_moving, thread.plan))
     if moving or states & {State.REPAIRING, State.NEEDS_PERSON}:
         return Status.REPAIRING
     return Status.UNSURE if State.UNSEEN in states else Status.NOTED
 
 
-def _ended_before_due(incident: Incident) -> bool:
-    if incident.status is not Status.RESOLVED or not _is_unannounced(incident) or incident.lines:
+def _ended_before_due(thread: SlackThread) -> bool:
+    if thread.status is not Status.RESOLVED or not _is_unannounced(thread) or thread.lines:
         return False
-    swapped = any(finding.code is Code.GPU_UUID_DRIFT for finding in incident.findings)
-    return not swapped and (incident.quiet_at or 0) < first_due_at(incident)
+    swapped = any(finding.code is Code.GPU_UUID_DRIFT for finding in thread.findings)
+    return not swapped and (thread.quiet_at or 0) < first_due_at(thread)
 
 
-def _is_unannounced(incident: Incident) -> bool:
-    return incident.told.posted_at is None and incident.digest is None
+def _is_unannounced(thread: SlackThread) -> bool:
+    return thread.delivered.posted_at is None and thread.digest is None
 
 
 def _gather_storm(cache: OutboxCache, now: float, closing: bool, sending: str | None) -> None:
-    incidents = cache.incidents.values()
-    waiting = [each for each in incidents if _is_unannounced(each) and each.key != sending]
+    threads = cache.threads.values()
+    waiting = [each for each in threads if _is_unannounced(each) and each.key != sending]
     due = [
         each
         for each in waiting
@@ -131,25 +133,27 @@ def _gather_storm(cache: OutboxCache, now: float, closing: bool, sending: str | 
         return
     digest = next((each for each in cache.digests.values() if _is_gathering(each, now)), None)
     if digest is None:
-        lately = sum(now - (each.told.posted_at or 0) < _STORM_SECONDS for each in incidents)
+        lately = sum(now - (each.delivered.posted_at or 0) < _STORM_SECONDS for each in threads)
         if lately + max(len(due), sum(each.confirmed for each in waiting)) < _STORM_SIZE:
             return
         digest = Digest(opened_at=now, changed_at=now)
         cache.add(digest)
     digest.changed_at = now
-    for incident in due:
-        incident.digest = digest.key
-        cache.revise(incident)
+    for thread in due:
+        thread.digest = digest.key
+        cache.revise(thread)
 
 
 def _is_gathering(digest: Digest, now: float) -> bool:
-    posted_at = digest.told.posted_at
+    posted_at = digest.delivered.posted_at
     return posted_at is None or (
         now - digest.changed_at < _STORM_SECONDS and now - posted_at < _LONGEST_STORM_SECONDS
     )
 
 
-def _review_digest(cache: OutboxCache, digest: Digest, members: list[Incident], now: float) -> None:
+def _review_digest(
+    cache: OutboxCache, digest: Digest, members: list[SlackThread], now: float
+) -> None:
     if not members:
         cache.remove(digest)
         return

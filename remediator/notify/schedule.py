@@ -5,14 +5,14 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from remediator.notify.cache import OutboxCache
-from remediator.notify.incident import (
-    Incident,
+from remediator.notify.review import GATHER_SECONDS, HOLD_SECONDS, first_due_at
+from remediator.notify.thread import (
     Message,
+    SlackThread,
     Status,
     digest_alarms,
     digest_milestones,
 )
-from remediator.notify.review import GATHER_SECONDS, HOLD_SECONDS, first_due_at
 
 _EDIT_SECONDS = 10
 _DIGEST_EDIT_SECONDS = 30
@@ -31,57 +31,57 @@ class Kind(IntEnum):
 class Call(NamedTuple):
     kind: Kind
     message: Message
-    members: list[Incident]  # of a digest
+    members: list[SlackThread]  # of a digest
     news: set[str]  # what it tells
     due_at: float
 
 
-def owed(cache: OutboxCache, *, editable: bool) -> list[Call]:
+def pending_calls(cache: OutboxCache, *, editable: bool) -> list[Call]:
     calls: list[Call] = []
     for key, members in cache.members().items():
         digest = cache.digests[key]
         alarms, milestones = digest_alarms(members), digest_milestones(digest, members)
         calls += _calls(digest, members, alarms, milestones, digest.opened_at + GATHER_SECONDS)
-    for incident in cache.incidents.values():
-        about_to_end = incident.status is Status.WATCHING and not incident.flapping
-        if incident.digest is None and not about_to_end:
+    for thread in cache.threads.values():
+        about_to_end = thread.status is Status.WATCHING and not thread.flapping
+        if thread.digest is None and not about_to_end:
             # What cannot be edited is better told once, with its outcome.
-            held = incident.status is Status.REPAIRING and not editable
-            first_at = incident.opened_at + HOLD_SECONDS if held else first_due_at(incident)
-            calls += _calls(incident, [], incident.alarms(), incident.milestones(), first_at)
+            held = thread.status is Status.REPAIRING and not editable
+            first_at = thread.opened_at + HOLD_SECONDS if held else first_due_at(thread)
+            calls += _calls(thread, [], thread.alarms(), thread.milestones(), first_at)
     return calls
 
 
 def _calls(
     message: Message,
-    members: list[Incident],
+    members: list[SlackThread],
     alarms: set[str],
     milestones: set[str],
     first_at: float,
 ) -> Iterator[Call]:
-    told, news = message.told, alarms | milestones
-    if told.posted_at is None:
+    delivered, news = message.delivered, alarms | milestones
+    if delivered.posted_at is None:
         yield Call(Kind.POST, message, members, news, first_at)
         return
-    if told.ts is None:
-        if news - told.news:
+    if delivered.ts is None:
+        if news - delivered.news:
             yield Call(Kind.POST, message, members, news, _interrupt_at(message, news))
         return
-    if alarms - told.news:
+    if alarms - delivered.news:
         yield Call(Kind.ALARM, message, members, alarms, _interrupt_at(message, alarms))
-    if message.revision != told.revision:
+    if message.revision != delivered.revision:
         gap = _DIGEST_EDIT_SECONDS if members else _EDIT_SECONDS
-        due_at = told.edited_at + gap if message.status is told.status else 0
+        due_at = delivered.edited_at + gap if message.status is delivered.status else 0
         yield Call(Kind.EDIT, message, members, milestones, due_at)
-    if isinstance(message, Incident) and message.lines > told.lines:
+    if isinstance(message, SlackThread) and message.lines > delivered.lines:
         yield Call(Kind.STEPS, message, members, set(), 0)
 
 
 def _interrupt_at(message: Message, news: set[str]) -> float:
     """More of the same can wait, so that a storm or a flapping fault does not fill the channel."""
-    told = message.told
-    return told.alarmed_at + (
-        GATHER_SECONDS if _kinds(news) - _kinds(told.news) else _REPEAT_SECONDS
+    delivered = message.delivered
+    return delivered.alarmed_at + (
+        GATHER_SECONDS if _kinds(news) - _kinds(delivered.news) else _REPEAT_SECONDS
     )
 
 

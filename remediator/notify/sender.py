@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from remediator.notify.cache import OutboxCache
 from remediator.notify.delivery import Delivery
-from remediator.notify.incident import Incident, Status
 from remediator.notify.render import Renderer
 from remediator.notify.schedule import Call, Kind
 from remediator.notify.settings import Settings
 from remediator.notify.slack import Fault, Posted, Slack, SlackError
+from remediator.notify.thread import SlackThread, Status
 
 # With the burst, this stays under both one post a second and 50 edits a minute.
 _CALL_SECONDS = 1.3
@@ -56,10 +56,10 @@ class Sender:
         if self._under_way or not calls or now < self.next_call_at:
             return
         call = min(calls, key=lambda c: (self._tries[c.message.key], c.kind, c.message.opened_at))
-        message, told = call.message, call.message.told
+        message, delivered = call.message, call.message.delivered
         refused = (message.key, call.kind) in self._refused
         content = self._renderer.bare(call) if refused else self._renderer.content(call)
-        posted = Posted(told.channel or "", told.ts or "")
+        posted = Posted(delivered.channel or "", delivered.ts or "")
         work: Callable[[], Posted | None]
         if call.kind is Kind.POST:
             work = partial(self._slack.post, content)
@@ -67,7 +67,7 @@ class Sender:
             work = partial(self._slack.edit, posted, content)
         else:
             work = partial(self._slack.reply, posted, content, broadcast=call.kind is Kind.ALARM)
-        lines = message.lines if isinstance(message, Incident) else 0
+        lines = message.lines if isinstance(message, SlackThread) else 0
         self._under_way = _UnderWay(
             call, message.revision, message.status, lines, self._start(work)
         )
@@ -92,21 +92,21 @@ class Sender:
             log.info("Slack takes messages again")
         self._failures_in_a_row = 0
         self.delivery = delivery._replace(sent=delivery.sent + 1, error=None)
-        self._mark_told(sent, posted, now)
+        self._mark_delivered(sent, posted, now)
         cache.unsaved.add(key)
 
     def _recover(self, sent: _UnderWay, error: SlackError, now: float, *, is_new: bool) -> bool:
         """True if the message's record changed."""
         message, kind = sent.call.message, sent.call.kind
-        about = (message.node or "cluster") if isinstance(message, Incident) else "digest"
+        about = (message.node or "cluster") if isinstance(message, SlackThread) else "digest"
         if error.fault in (Fault.MESSAGE_LOST, Fault.CHANNEL) and kind is not Kind.POST:
             log.warning("%s: %s; what is new will be posted afresh", about, error)
-            message.told.ts = message.told.channel = None
+            message.delivered.ts = message.delivered.channel = None
             return True
         if error.fault is Fault.CONTENT:
             if (message.key, kind) in self._refused:
                 log.error("%s: %s to the short form too, so it is dropped", about, error)
-                self._mark_told(sent, None, now)
+                self._mark_delivered(sent, None, now)
                 return True
             log.error("%s: %s; a short form follows", about, error)
             self._refused.add((message.key, kind))
@@ -115,7 +115,7 @@ class Sender:
         # Slack cannot tell a repeat from a new post. Only an edit is safe to make twice.
         if error.fault is Fault.ANSWER_LOST and kind is not Kind.EDIT:
             log.warning("%s: %s; the message may have arrived, so it is not repeated", about, error)
-            self._mark_told(sent, None, now)
+            self._mark_delivered(sent, None, now)
             return True
         if is_new:
             passing = error.fault in (Fault.TEMPORARY, Fault.ANSWER_LOST)
@@ -129,21 +129,22 @@ class Sender:
         backoff = min(2 ** min(self._failures_in_a_row, 10), _LONGEST_WAIT_SECONDS)
         self.next_call_at = now + max(error.retry_after or backoff, _CALL_SECONDS)
 
-    def _mark_told(self, sent: _UnderWay, posted: Posted | None, now: float) -> None:
+    def _mark_delivered(self, sent: _UnderWay, posted: Posted | None, now: float) -> None:
         message, kind = sent.call.message, sent.call.kind
         self._tries.pop(message.key, None)
         self._refused.discard((message.key, kind))
-        told = message.told
-        told.news |= sent.call.news
+        delivered = message.delivered
+        delivered.news |= sent.call.news
         if kind is Kind.POST:
-            told.posted_at, told.target = told.posted_at or now, self._target
-            told.channel, told.ts = posted or (None, None)
+            delivered.posted_at, delivered.target = delivered.posted_at or now, self._target
+            delivered.channel, delivered.ts = posted or (None, None)
         if kind in (Kind.POST, Kind.EDIT):
-            told.revision, told.status, told.edited_at = sent.revision, sent.status, now
+            delivered.revision, delivered.status = sent.revision, sent.status
+            delivered.edited_at = now
         if kind in (Kind.POST, Kind.ALARM):
-            told.alarmed_at = now
+            delivered.alarmed_at = now
         if kind is Kind.STEPS:
-            told.lines = sent.lines
+            delivered.lines = sent.lines
 
     def keep_only(self, pending: set[str]) -> None:
         for key in self._tries.keys() - pending:

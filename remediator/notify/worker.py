@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 
 from remediator.confinement import Confinement
-from remediator.notify.notifier import Notifier
+from remediator.notify.notifier import SlackNotifier
 from remediator.notify.pipeline import News, Pipeline
 from remediator.notify.settings import Settings
 from remediator.notify.slack import Fault, Posted, SlackError
@@ -46,7 +46,7 @@ class _Worker(threading.Thread):
         stored = self._connect({})
         self._in_memory = stored is None
         self._outbox, self._pipeline = stored or self._open(None, {})
-        self.notifier = Notifier(self._pipeline)
+        self.notifier = SlackNotifier(self._pipeline)
 
     def run(self) -> None:
         while True:
@@ -134,7 +134,7 @@ def running(
     dry_run: bool,
     may_send: Callable[[], bool],
     may_store: Callable[[], bool],
-) -> Iterator[Notifier]:
+) -> Iterator[SlackNotifier]:
     worker = _Worker(settings, database, dry_run, may_send, may_store)
     worker.start()
     try:

@@ -14,14 +14,14 @@ from remediator.model.objects import Node
 from remediator.model.view import View
 from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.record_failures import RecordFailures
-from remediator.store.sightings import Sighting
+from remediator.store.observations import Observation
 from remediator.store.store import Store
 
 _BATCH = 20
 _MOST_DIGITS = 18  # of a version that a database can hold
 
 
-def sighting_of(view: View, node: Node, now: datetime) -> Sighting | None:
+def observation_of(view: View, node: Node, now: datetime) -> Observation | None:
     """None without a fresh report."""
     report = fresh_report(view, node, now)
     if report is None:
@@ -30,7 +30,7 @@ def sighting_of(view: View, node: Node, now: datetime) -> Sighting | None:
     text = gpu_node.metadata.resource_version
     version = int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else 0
     stamp = Stamp(published_at(gpu_node, live=view.live) or now, version)
-    return Sighting(machine_of(node), report, stamp)
+    return Observation(machine_of(node), report, stamp)
 
 
 class Inventories:
@@ -42,7 +42,7 @@ class Inventories:
         self.unrecorded = RecordFailures("inventory", confinement, clock)
         self.histories: dict[str, MachineHistory] = {}
         # A first sight tells diagnosis nothing, so a crowd of them is recorded between rounds.
-        self.first_sights: dict[str, Sighting] = {}
+        self.first_sights: dict[str, Observation] = {}
         self._new_changes: list[tuple[str, Change]] = []
 
     def load(self) -> None:
@@ -50,27 +50,27 @@ class Inventories:
         for name in self.histories:
             self.first_sights.pop(name, None)
 
-    def of(self, node: Node, sighting: Sighting | None) -> MachineHistory | None:
+    def of(self, node: Node, observation: Observation | None) -> MachineHistory | None:
         history, first = self.histories.get(node.name), self.first_sights.get(node.name)
         # What cannot be recorded yet is still diagnosed.
         if self._outage.error and first and history is None:
             history = _after(MachineHistory(machine=first.machine), first)
         if history is None or history.machine != machine_of(node):
             return None
-        return _after(history, sighting) if self._outage.error and sighting else history
+        return _after(history, observation) if self._outage.error and observation else history
 
-    def observe(self, sightings: list[Sighting]) -> None:
-        crowd = sum(each.machine.node not in self.histories for each in sightings) > _BATCH
+    def observe(self, observations: list[Observation]) -> None:
+        crowd = sum(each.machine.node not in self.histories for each in observations) > _BATCH
         due = []
-        for sighting in sightings:
-            name = sighting.machine.node
+        for observation in observations:
+            name = observation.machine.node
             if name not in self.histories:
-                first = self.first_sights.setdefault(name, sighting)
-                if first.report is not sighting.report:
+                first = self.first_sights.setdefault(name, observation)
+                if first.report is not observation.report:
                     due.append(first)
                 elif crowd:
                     continue
-            due.append(sighting)
+            due.append(observation)
         for start in range(0, len(due), _BATCH):
             self._record(due[start : start + _BATCH])
 
@@ -93,14 +93,14 @@ class Inventories:
         changes, self._new_changes = self._new_changes, []
         return changes
 
-    def _record(self, sightings: list[Sighting]) -> None:
-        self.unrecorded.record(sightings, lambda each: each.machine.node, self._store_all)
-        for name in (each.machine.node for each in sightings):
+    def _record(self, observations: list[Observation]) -> None:
+        self.unrecorded.record(observations, lambda each: each.machine.node, self._store_all)
+        for name in (each.machine.node for each in observations):
             if self.unrecorded.why(name):
                 self.first_sights.pop(name, None)
 
-    def _store_all(self, sightings: Sequence[Sighting]) -> None:
-        for history in self._outage.attempt(self._store.observe_all, sightings) or ():
+    def _store_all(self, observations: Sequence[Observation]) -> None:
+        for history in self._outage.attempt(self._store.observe_all, observations) or ():
             name = history.machine.node
             before = self.histories.get(name)
             if history is not before:
@@ -110,5 +110,5 @@ class Inventories:
                 self.first_sights.pop(name, None)
 
 
-def _after(history: MachineHistory, sighting: Sighting) -> MachineHistory:
-    return compare(history, sighting.report, sighting.stamp.at).history
+def _after(history: MachineHistory, observation: Observation) -> MachineHistory:
+    return compare(history, observation.report, observation.stamp.at).history

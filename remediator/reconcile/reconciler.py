@@ -25,7 +25,7 @@ from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import Kind, View
 from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.holders import Holders
-from remediator.reconcile.inventories import Inventories, sighting_of
+from remediator.reconcile.inventories import Inventories, observation_of
 from remediator.reconcile.record_failures import RecordFailures
 from remediator.reconcile.timelines import Timelines
 from remediator.remedy.budget import Budget
@@ -105,18 +105,18 @@ class Reconciler:
         view = fleet.view
         nodes = [view.nodes[name] for name in sorted(names) if name in view.nodes]
         self._peer_stats.count(view, names, now)
-        sightings = {}
+        observations = {}
         for node in nodes:
             self._unread_reports.pop(node.name, None)
             with self._reading(node.name):
-                sightings[node.name] = sighting_of(view, node, now)
-        self.inventories.observe(list(filter(None, sightings.values())))
+                observations[node.name] = observation_of(view, node, now)
+        self.inventories.observe(list(filter(None, observations.values())))
         histories = {}
         for node in nodes:
             with self._reading(node.name):
-                sighting = sightings.get(node.name)
-                histories[node.name] = self.inventories.of(node, sighting)
-                self.timelines.holders.note(view, node, sighting and sighting.report, now)
+                observation = observations.get(node.name)
+                histories[node.name] = self.inventories.of(node, observation)
+                self.timelines.holders.note(view, node, observation and observation.report, now)
         return [NodeContext(fleet, node, histories.get(node.name), now) for node in nodes]
 
     @contextmanager

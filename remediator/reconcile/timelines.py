@@ -12,7 +12,7 @@ from remediator.model.catalog import Severity
 from remediator.model.clock import Clock
 from remediator.model.finding import Finding
 from remediator.model.objects import Pod
-from remediator.model.timeline import InvolvedPod, gist, reasons_of
+from remediator.model.timeline import InvolvedPod, normalized, reasons_of
 from remediator.model.view import Kind, View
 from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.holders import Holders, finished_at, started_at
@@ -76,13 +76,13 @@ class Timelines:
             names = [name for each in versions for name in each.pods]
             names += diagnosis.all_pods.get(incidents[incident], ()) if diagnosis else ()
             pods = list(self._pods(view, context, finding, names, now)) if finding else []
-            gists = [(each.rating, gist(each)) for each in reasons]
+            texts = [(each.rating, normalized(each)) for each in reasons]
             states = {pod.key: _state(pod) for pod in pods}
             pods = [pod for pod in pods if noted.pods.get(pod.key) != states[pod.key]]
             ending = noted.running is None or any(_end(view, now, p) for p in noted.running)
-            if pods or ending or (gists and gists != noted.reasons):
+            if pods or ending or (texts and texts != noted.reasons):
                 self.unwritten.append((node, Addition(incident, now, reasons, pods)))
-            noted.reasons, noted.pods = gists, states
+            noted.reasons, noted.pods = texts, states
 
     def write_some(self, view: View, now: datetime) -> None:
         def write(some: Sequence[tuple[str | None, Addition]]) -> None:

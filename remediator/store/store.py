@@ -25,9 +25,9 @@ from remediator.store import (
 )
 from remediator.store.columns import storable
 from remediator.store.database import Database, WrongDatabase
-from remediator.store.sightings import (
-    Seen,
-    Sighting,
+from remediator.store.observations import (
+    LastObserved,
+    Observation,
     as_stored,
     changes_nothing,
     is_possible,
@@ -41,7 +41,7 @@ class Store:
     def __init__(self, database: Database, cluster: str | None = None) -> None:
         self._database = database
         self._cluster = cluster
-        self._seen: dict[str, Seen] = {}
+        self._seen: dict[str, LastObserved] = {}
         self._incidents = {
             dry_run: incidents.OpenIncidents(database, dry_run=dry_run) for dry_run in (False, True)
         }
@@ -103,23 +103,23 @@ class Store:
         """The open machines by node name, read afresh."""
         with self._database.reading() as connection:
             held = machines.load_open(connection)
-        self._seen = {node: Seen(one.history, one.changed) for node, one in held.items()}
+        self._seen = {node: LastObserved(one.history, one.changed) for node, one in held.items()}
         return {node: one.history for node, one in held.items()}
 
-    def observe(self, sighting: Sighting) -> MachineHistory:
+    def observe(self, observation: Observation) -> MachineHistory:
         """Records what a fresh report changes. One that changes nothing costs no SQL."""
-        machine, report, stamp = sighting
+        machine, report, stamp = observation
         seen = self._seen.get(machine.node)
         if seen and seen.history.machine != machine:
             seen = None
         if not is_possible(stamp.at) or (seen and stamp.precedes(seen.stamp)):
             return seen.history if seen else MachineHistory(machine=machine)
         if seen and changes_nothing(seen, report, stamp.at):
-            self._seen[machine.node] = Seen(seen.history, stamp, report)
+            self._seen[machine.node] = LastObserved(seen.history, stamp, report)
             return seen.history
         self._seen.pop(machine.node, None)  # a failed commit may have happened all the same
         with self._database.writing() as connection:
-            recorded = record(connection, sighting)
+            recorded = record(connection, observation)
         if recorded is None:
             return MachineHistory(machine=machine)
         if seen is None:
@@ -128,13 +128,13 @@ class Store:
         self._seen[machine.node] = recorded._replace(history=history)
         return history
 
-    def observe_all(self, sightings: Sequence[Sighting]) -> list[MachineHistory]:
+    def observe_all(self, observations: Sequence[Observation]) -> list[MachineHistory]:
         try:
             with self.batch():
-                return list(map(self.observe, sightings))
+                return list(map(self.observe, observations))
         except Exception:
-            for sighting in sightings:
-                self._seen.pop(sighting.machine.node, None)
+            for observation in observations:
+                self._seen.pop(observation.machine.node, None)
             raise
 
     @contextmanager

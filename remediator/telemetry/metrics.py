@@ -48,7 +48,7 @@ class Notifier(Protocol):
     def delivery(self) -> Delivery: ...
 
 
-class _Turn(NamedTuple):
+class _LoopState(NamedTuple):
     watches: dict[str, bool]
     database_up: bool
     breaker_tripped: bool
@@ -65,7 +65,7 @@ class Metrics(Listener, Collector):
         self._version = version("gpu-warden")
         self._nodes = NodeMetrics(dry_run=dry_run)
         self._said = Said()
-        self._turn: _Turn | None = None
+        self._loop_state: _LoopState | None = None
         self._worked_on: dict[str, set[str]] = {}  # the ids of findings, by node
 
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -117,7 +117,7 @@ class Metrics(Listener, Collector):
     def turned(self, health: Health) -> None:
         view = health.view
         self._turns.inc()
-        self._turn = _Turn(
+        self._loop_state = _LoopState(
             watches={
                 kind: kind not in view.unread and Lookup(kind, "") not in view.failed_lookups
                 for kind in LISTED_TYPES
@@ -131,7 +131,7 @@ class Metrics(Listener, Collector):
     def stand_by(self) -> None:
         """What we knew of the nodes would only grow old."""
         self._nodes.forget_all()
-        self._said, self._turn, self._worked_on = Said(), None, {}
+        self._said, self._loop_state, self._worked_on = Said(), None, {}
         self.notifier = None
 
     def collect(self) -> Iterator[Metric]:
@@ -140,15 +140,15 @@ class Metrics(Listener, Collector):
         leads = self.lease is not None and self.lease.is_held()
         yield _single("leader", "1 while this process holds the Lease.", leads)
         yield _single("dry_run", "1 if this process sends no writes.", self._dry_run)
-        if turn := self._turn:
-            watches = (((kind,), up) for kind, up in turn.watches.items())
+        if state := self._loop_state:
+            watches = (((kind,), up) for kind, up in state.watches.items())
             yield gauge("watch_up", "1 if a kind is listed and being watched.", "kind", watches)
-            yield _single("database_up", "0 while the database cannot be used.", turn.database_up)
+            yield _single("database_up", "0 while the database cannot be used.", state.database_up)
             yield _single(
-                "breaker_tripped", "1 while the breaker is tripped.", turn.breaker_tripped
+                "breaker_tripped", "1 while the breaker is tripped.", state.breaker_tripped
             )
-            yield _single("paused", "1 while the whole cluster is paused.", turn.paused)
-            yield _single("loop_backlog", "Updates that wait for the loop.", turn.backlog)
+            yield _single("paused", "1 while the whole cluster is paused.", state.paused)
+            yield _single("loop_backlog", "Updates that wait for the loop.", state.backlog)
         if self.notifier:
             delivery = self.notifier.delivery
             yield _single("notifications_pending", "Slack messages not yet sent.", delivery.pending)

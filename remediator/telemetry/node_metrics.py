@@ -23,7 +23,7 @@ Labels = tuple[str, ...]
 Sample = tuple[Labels, float]
 
 
-class _Trouble(NamedTuple):
+class _NodeSeries(NamedTuple):
     """The labels of each series."""
 
     findings: list[Labels]
@@ -37,48 +37,48 @@ class NodeMetrics(Collector):
     def __init__(self, *, dry_run: bool) -> None:
         self._dry_run = dry_run
         self._nodes: dict[str, Node] = {}
-        self._troubles: dict[str, _Trouble] = {}
+        self._series: dict[str, _NodeSeries] = {}
         self._confinement = Confinement()
 
     def note(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
         node, findings = diagnosis.context.object, diagnosis.findings
         self._nodes[node.name] = node
         if not (findings or plan):
-            self._troubles.pop(node.name, None)
+            self._series.pop(node.name, None)
             return
         unusable: Mapping[str, int] = {}
         with self._confinement.trying("count its unusable GPUs", node.name):
             unusable = unusable_gpus(diagnosis)
-        self._troubles[node.name] = _Trouble(
+        self._series[node.name] = _NodeSeries(
             [self._labels(finding, findings, plan) for finding in findings],
             [(step.action, step.blocked_by) for step in plan if step.blocked_by],
             unusable,
         )
 
     def note_cluster(self, findings: list[Finding]) -> None:
-        self._troubles[""] = _Trouble([self._labels(f, findings, []) for f in findings], [], {})
+        self._series[""] = _NodeSeries([self._labels(f, findings, []) for f in findings], [], {})
 
     def forget(self, node: str) -> None:
         self._nodes.pop(node, None)
-        self._troubles.pop(node, None)
+        self._series.pop(node, None)
         self._confinement.forget(node)
 
     def forget_all(self) -> None:
-        self._nodes, self._troubles = {}, {}
+        self._nodes, self._series = {}, {}
 
     def collect(self) -> Iterator[Metric]:
-        troubles = self._troubles.copy().items()
+        series = self._series.copy().items()
         yield gauge(
             "findings",
             "Open findings.",
             "node code severity confidence attention root role gpu",
-            Counter((name, *labels) for name, each in troubles for labels in each.findings).items(),
+            Counter((name, *labels) for name, each in series for labels in each.findings).items(),
         )
         yield gauge(
             "blocked_steps",
             "Steps that a rail holds back now.",
             "node action rail",
-            Counter((name, *labels) for name, each in troubles for labels in each.blocked).items(),
+            Counter((name, *labels) for name, each in series for labels in each.blocked).items(),
         )
         yield gauge(
             "unusable_gpus",
@@ -86,8 +86,8 @@ class NodeMetrics(Collector):
             "node cause",
             (
                 ((name, cause), gpus)
-                for name, trouble in troubles
-                for cause, gpus in trouble.unusable.items()
+                for name, each in series
+                for cause, gpus in each.unusable.items()
             ),
         )
         yield gauge(

@@ -7,10 +7,10 @@ from itertools import count
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.notify.grouping import NodeSummary
 from remediator.notify.pipeline import Pipeline
 from remediator.notify.settings import slack_settings
 from remediator.notify.slack import SlackError
-from remediator.notify.tracking import Sighting
 from remediator.store.outbox import Outbox
 
 NODE = "gpu-1"
@@ -96,12 +96,12 @@ class SteppedNotifier:
     def tell(self, *news):
         self.pipeline.turn(news, self._clock())
 
-    def sighting(self, *findings, plan=(), node=NODE, conclusive=True, uid=None):
+    def summary(self, *findings, plan=(), node=NODE, conclusive=True, uid=None):
         uid = uid or f"uid of {node}"
-        return Sighting(node, uid, list(findings), list(plan), conclusive, self._clock.moment)
+        return NodeSummary(node, uid, list(findings), list(plan), conclusive, self._clock.moment)
 
     def see(self, *findings, **options):
-        self.tell(self.sighting(*findings, **options))
+        self.tell(self.summary(*findings, **options))
 
     def did(self, step, outcome=Outcome.DONE, detail=None):
         at = self._clock.moment

@@ -39,7 +39,7 @@ def test_each_post_is_made_once_while_every_answer_is_lost(loss, start, slack, c
 def test_a_digest_is_posted_once(loss, notifier, slack):
     slack.trouble = lambda method, body: loss
     nodes = [f"node-{number}" for number in range(6)]
-    notifier.tell(*(notifier.sighting(finding(node=node), node=node) for node in nodes))
+    notifier.tell(*(notifier.summary(finding(node=node), node=node) for node in nodes))
     notifier.wait(600)
     assert len(slack.messages) == 1
 

@@ -26,7 +26,7 @@ def titles(slack):
 
 def storm(notifier, numbers, code=Code.GPU_FAULT):
     nodes = [f"node-{number}" for number in numbers]
-    notifier.tell(*(notifier.sighting(finding(code, node), node=node) for node in nodes))
+    notifier.tell(*(notifier.summary(finding(code, node), node=node) for node in nodes))
     return nodes
 
 
@@ -199,7 +199,7 @@ def test_a_node_that_cannot_be_judged_is_not_called_well(notifier, slack):
 def test_a_deleted_node_is_not_called_repaired(notifier, slack, replaced):
     notifier.see(FAULT)
     notifier.wait(20)
-    notifier.tell(notifier.sighting(uid="another") if replaced else NodeGone(NODE))
+    notifier.tell(notifier.summary(uid="another") if replaced else NodeGone(NODE))
     notifier.wait(20)
     assert titles(slack) == ["Node deleted: gpu-fault on gpu-1"]
 
@@ -223,7 +223,7 @@ def test_a_storm_is_one_digest(notifier, slack, way):
     notifier.wait(30)
     assert titles(slack) == ["Needs a person: 300 incidents on 300 nodes"]
     assert all(words in slack.channel[0].shown for words in ("and 288 more", FAULT.fix))
-    notifier.tell(*(notifier.sighting(node=node) for node in nodes))
+    notifier.tell(*(notifier.summary(node=node) for node in nodes))
     notifier.wait(30)
     assert titles(slack)[-1] == "Resolved: 300 incidents on 300 nodes"
     assert len(slack.messages) == {"token": 1, "webhook": 2}[way]
@@ -274,7 +274,7 @@ def test_huge_incidents_and_digests_stay_within_the_limits(notifier, slack, lett
         notifier.did(each, Outcome.FAILED, text)
     notifier.wait(20)
     notifier.tell(
-        *(notifier.sighting(finding(c, f"{c}{node}", **huge), node=f"{c}{node}") for c in Code)
+        *(notifier.summary(finding(c, f"{c}{node}", **huge), node=f"{c}{node}") for c in Code)
     )
     notifier.wait(20)
     assert len(slack.channel) == 2

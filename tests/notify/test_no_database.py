@@ -1,7 +1,7 @@
 """The notifier's thread, when the database is down from the start or a message cannot be made."""
 
 from remediator.model.catalog import Code
-from remediator.notify import notifying, tracking, worker
+from remediator.notify import grouping, notifying, worker
 from remediator.notify.settings import slack_settings
 from remediator.store.outbox import Outbox
 from tests.lab.waiting import wait_for
@@ -41,7 +41,7 @@ def test_a_database_that_may_be_another_clusters_is_left_alone(live_slack, url, 
 
 
 def test_news_that_raises_keeps_no_other_from_slack(live_slack, url, monkeypatch, caplog):
-    monkeypatch.setattr(tracking.Tracker, "node_gone", lambda *_: 1 / 0)
+    monkeypatch.setattr(grouping.Grouper, "node_gone", lambda *_: 1 / 0)
     with notifying(slack_settings(), url, dry_run=False) as notifier:
         notifier.node_gone("gpu-1")
         notifier.node_gone("gpu-1")

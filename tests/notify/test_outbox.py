@@ -201,10 +201,10 @@ def test_what_was_told_and_is_over_leaves_no_row(notifier):
     notifier.see()
     notifier.wait(200)
     nodes = [f"node-{number}" for number in range(6)]
-    notifier.tell(*(notifier.sighting(finding(node=node), node=node) for node in nodes))
+    notifier.tell(*(notifier.summary(finding(node=node), node=node) for node in nodes))
     notifier.wait(20)
     assert len(notifier.outbox.load()) == 1 + 6 + 1
-    notifier.tell(*(notifier.sighting(node=node) for node in nodes))
+    notifier.tell(*(notifier.summary(node=node) for node in nodes))
     notifier.wait(1000)
     assert (notifier.outbox.load(), notifier.pipeline.followed_nodes) == ({}, set())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from remediator.notify.incident import Message
+from remediator.notify.thread import Message
 from remediator.store.outbox import Outbox
 from tests.notify import slack_server
 from tests.notify.conftest import either_engine

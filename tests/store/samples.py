@@ -12,7 +12,7 @@ from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Machine, Stamp
 from remediator.model.step import Action, Step
 from remediator.store.database import Database
-from remediator.store.sightings import Sighting
+from remediator.store.observations import Observation
 
 LOST = (Reason(code="lost"),)
 
@@ -55,7 +55,7 @@ def report(minutes, *gpus, **states):
 
 def observe(store, machine, report, stamp=None):
     """Unless there is a `stamp`, the node's clock is right."""
-    return store.observe(Sighting(machine, report, stamp or Stamp(report.observed_at)))
+    return store.observe(Observation(machine, report, stamp or Stamp(report.observed_at)))
 
 
 def finding(key="f1", node="gpu-1", **fields):

@@ -29,7 +29,7 @@ from remediator.reconcile import database_outage, dispatch, reconciler
 from remediator.reconcile.controller import Controller
 from remediator.reconcile.reconciler import Reconciler
 from remediator.remedy.attention import attention
-from remediator.store import incidents, journal, sightings, tables
+from remediator.store import incidents, journal, observations, tables
 from remediator.store.database import StoreError
 from remediator.store.migrate import VERSION_TABLE
 from remediator.store.store import Store
@@ -366,8 +366,8 @@ def raising_on_gpu_1(real):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        (reconciler, "sighting_of"),
-        (sightings, "compare"),
+        (reconciler, "observation_of"),
+        (observations, "compare"),
         (incidents, "_row"),
         (journal, "add_intent"),
         (dispatch, "cordon_record_for"),

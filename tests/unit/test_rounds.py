@@ -95,7 +95,7 @@ def test_a_new_machines_one_fault_counts_once_while_the_database_is_down(run):
     for _ in range(3):
         run.look()
 
-    assert len(run.fleet.past.faults_of(objects.gpus(NAME)[0]["uuid"])) == 1
+    assert len(run.fleet.incidents.faults_of(objects.gpus(NAME)[0]["uuid"])) == 1
 
 
 def test_the_census_follows_nodes_that_change_and_leave(run):

@@ -17,27 +17,27 @@ _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     machine: Machine
     report: Report
     stamp: Stamp
 
 
-class Seen(NamedTuple):
+class LastObserved(NamedTuple):
     history: MachineHistory
     stamp: Stamp | None  # of the newest report, be it a heartbeat
     report: Report | None = None
 
 
-def record(connection: Connection, sighting: Sighting) -> Seen | None:
+def record(connection: Connection, observation: Observation) -> LastObserved | None:
     """Compares with the database, where another process may have recorded the change already.
 
     None if the report is from a machine that has since gone.
     """
-    machine, report, stamp = as_stored(sighting.machine), sighting.report, sighting.stamp
+    machine, report, stamp = as_stored(observation.machine), observation.report, observation.stamp
     held = machines.load_open(connection, machine.node).get(machine.node)
     if held and stamp.precedes(held.changed):
-        return Seen(held.history, held.changed) if held.history.machine == machine else None
+        return LastObserved(held.history, held.changed) if held.history.machine == machine else None
     if held is None or held.history.machine != machine:
         closed_at = machines.closed_at(connection, machine)
         if closed_at and stamp.at <= closed_at:
@@ -51,10 +51,10 @@ def record(connection: Connection, sighting: Sighting) -> Seen | None:
     result = compare(held.history, report, stamp.at, elsewhere)
     if result.history is not held.history:
         machines.save(connection, held, result, stamp)
-    return Seen(result.history, stamp, report)
+    return LastObserved(result.history, stamp, report)
 
 
-def changes_nothing(seen: Seen, report: Report, at: datetime) -> bool:
+def changes_nothing(seen: LastObserved, report: Report, at: datetime) -> bool:
     last = seen.report
     if last and (last is report or (last.gpus, last.sources) == (report.gpus, report.sources)):
         return True

@@ -1,7 +1,7 @@
 """What a message is about, and how much of it Slack has been told. Each is a row of the outbox.
 
 A row holds the present state, not a queue of texts: however long Slack was away, it is brought up
-to date with one message. Times are Unix seconds.
+to date with one message. Times are Unix seconds. Tags and field names are stored: never change one.
 """
 
 import secrets
@@ -42,14 +42,15 @@ class State(StrEnum):
 class Problem(Struct, kw_only=True):
     finding: Finding
     state: State
-    in_hand_at: float = 0  # when it last went from being repaired to needing a person
+    # When it last went from being repaired to needing a person.
+    repair_stopped_at: float = field(default=0, name="in_hand_at")
 
     @property
     def over(self) -> bool:
         return self.state in (State.HARMLESS, State.GONE)
 
 
-class Told(Struct, kw_only=True):
+class DeliveryState(Struct, kw_only=True):
     posted_at: float | None = None
     revision: int = 0
     status: Status | None = None
@@ -63,24 +64,24 @@ class Told(Struct, kw_only=True):
     target: str = ""  # the channel as it was configured
 
 
-class _Message(Struct, kw_only=True, tag=True):
+class _Message(Struct, kw_only=True):
     key: str = field(default_factory=lambda: secrets.token_hex(6))
     opened_at: float
-    changed_at: float  # when a finding, or a digest's incident, last came or went
+    changed_at: float  # when a finding, or a digest's thread, last came or went
     ended_at: float | None = None
     status: Status = Status.NOTED
     revision: int = 1
-    told: Told = field(default_factory=Told)
+    delivered: DeliveryState = field(default_factory=DeliveryState, name="told")
 
 
-class Incident(_Message, kw_only=True):
+class SlackThread(_Message, kw_only=True, tag="Incident"):
     """A cause with its symptoms, from the first finding to the last step."""
 
     node: str | None
     node_uid: str
     since: datetime  # by the cluster's clock
     problems: dict[str, Problem] = {}  # by finding id
-    needy: list[str] = []  # those of them that a person is asked to see to
+    needs_person: list[str] = field(default_factory=list, name="needy")  # ids of problems
     plan: list[Step] = []
     log: list[str] = []  # its newest lines
     lines: int = 0  # that the log has ever had
@@ -113,11 +114,13 @@ class Incident(_Message, kw_only=True):
     def alarms(self) -> set[str]:
         """Keys, as KIND/OCCASION, of what is worth interrupting people for, once each."""
         kinds = {"again"} if self.reopenings else set()
-        for finding in (self.problems[each].finding for each in self.needy):
+        for finding in (self.problems[each].finding for each in self.needs_person):
             kinds.add(finding.code)
             if finding.severity is Severity.CRITICAL:
                 kinds.add(f"critical {finding.code}")
-        if self.needy and any(step.blocked_by == RailName.NEEDS_APPROVAL for step in self.plan):
+        if self.needs_person and any(
+            step.blocked_by == RailName.NEEDS_APPROVAL for step in self.plan
+        ):
             kinds.add("approval")
         return {f"{kind}/{self.key}.{self.reopenings}" for kind in kinds}
 
@@ -126,21 +129,21 @@ class Incident(_Message, kw_only=True):
         return {f"ended/{self.reopenings}"} if self.ended_at else set()
 
 
-class Digest(_Message, kw_only=True):
-    """Stands for the incidents that name it."""
+class Digest(_Message, kw_only=True, tag="Digest"):
+    """Stands for the threads that name it."""
 
 
-Message = Incident | Digest
+Message = SlackThread | Digest
 
 
-def digest_alarms(members: list[Incident]) -> set[str]:
+def digest_alarms(members: list[SlackThread]) -> set[str]:
     return {alarm for member in members for alarm in member.alarms()}
 
 
-def digest_milestones(digest: Digest, members: list[Incident]) -> set[str]:
+def digest_milestones(digest: Digest, members: list[SlackThread]) -> set[str]:
     ended = {f"ended/{len(members)}"} if digest.ended_at else set()
     return ended | {f"member/{member.key}.{bool(member.ended_at)}" for member in members}
 
 
-def steps_done(members: list[Incident]) -> Counter[str]:
+def steps_done(members: list[SlackThread]) -> Counter[str]:
     return sum((Counter(member.done) for member in members), Counter())
