@@ -1,4 +1,4 @@
-"""A `run` that watches the cluster: the loop, with its port, its Lease and those who listen."""
+"""A `run` that watches the cluster: the controller, with its port, Lease and listeners."""
 
 import logging
 import math
@@ -22,6 +22,7 @@ from remediator.notify import notifying
 from remediator.notify.settings import Settings, slack_settings
 from remediator.reconcile.controller import Controller
 from remediator.reconcile.reconciler import Assessment, Reconciler
+from remediator.reconcile.scheduler import LiveScheduler
 from remediator.store.database import StoreError, WrongDatabase
 from remediator.store.location import default_url
 from remediator.store.store import Store
@@ -155,10 +156,14 @@ class LiveRun:
                     with reconciler.confinement.trying("show the plan"):
                         show_plan(assessment)
 
-            loop = Controller(client, clock, self.namespace, reconciler, writer, listeners)
-            loop.run(stop, show_first, once=once, deadline=self._deadline)
-        if once and loop.failed_writes and (lease is None or lease.is_held()):
-            _, why = next(iter(loop.failed_writes.values()))
+            scheduler = stack.enter_context(LiveScheduler(clock))
+            controller = Controller(
+                client, clock, self.namespace, reconciler, writer, listeners, scheduler
+            )
+            controller.start_watches(stop)
+            controller.run(stop, show_first, once=once, deadline=self._deadline)
+        if once and controller.failed_writes and (lease is None or lease.is_held()):
+            _, why = next(iter(controller.failed_writes.values()))
             raise UserFacingError(why)
 
     def _serve(self, stack: ExitStack) -> None:

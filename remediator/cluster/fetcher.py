@@ -1,7 +1,7 @@
 """Keep the lookups for failing pods in the view, without ever blocking the thread that owns it."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 
 from remediator.cluster.client import Client
 from remediator.cluster.lookups import fetch
@@ -9,6 +9,7 @@ from remediator.cluster.updates import Fetched
 from remediator.model.clock import Clock
 from remediator.model.view import Kind, Lookup, View
 
+_THREADS = 8
 _REFRESH_SECONDS = 20
 _FORGET_SECONDS = 60
 _PATIENCE_SECONDS = 5  # with a busy server: a node's diagnosis may be waiting
@@ -16,13 +17,18 @@ _PATIENCE_SECONDS = 5  # with a busy server: a node's diagnosis may be waiting
 
 class Fetcher:
     def __init__(
-        self, client: Client, clock: Clock, view: View, tell: Callable[[Fetched], None]
+        self,
+        client: Client,
+        clock: Clock,
+        view: View,
+        tell: Callable[[Fetched], None],
+        new_pool: Callable[[int], Executor],
     ) -> None:
         self._client = client.with_patience(_PATIENCE_SECONDS)
         self._view = view
         self._clock = clock
         self._tell = tell
-        self._pool = ThreadPoolExecutor(8)
+        self._pool = new_pool(_THREADS)
         self._fetched_at: dict[Lookup, float] = {}
         self._waiting: dict[Lookup, set[str]] = {}
 

@@ -1,15 +1,15 @@
 """Follow pods' owners for the history, apart from the lookups that a step waits for."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import NamedTuple
 
 from remediator.cluster.client import Client
-from remediator.cluster.lookups import fetch_all
+from remediator.cluster.lookups import fetch
 from remediator.model.objects import Pod
 from remediator.model.owners import owner_chain
 from remediator.model.timeline import Owner
-from remediator.model.view import View
+from remediator.model.view import Lookup, View
 
 _THREADS = 2
 
@@ -36,15 +36,23 @@ def find_owners(client: Client, wanted: Iterable[Wanted]) -> list[OwnerFound]:
 
 def _find(client: Client, wanted: Wanted) -> OwnerFound:
     view, pod = View(live=True), wanted.pod
-    fetch_all(client, view, lambda: (each.ref for each in owner_chain(view, pod) if each.ref))
+    asked: set[Lookup] = set()
+    while missing := {each.ref for each in owner_chain(view, pod) if each.ref} - asked:
+        asked.add(lookup := missing.pop())
+        fetch(client, lookup, None).apply(view)
     return OwnerFound(wanted, None if view.failed_lookups else top_owner(view, pod))
 
 
 class OwnerFinder:
-    def __init__(self, client: Client, tell: Callable[[OwnerFound], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        tell: Callable[[OwnerFound], None],
+        new_pool: Callable[[int], Executor],
+    ) -> None:
         self._client = client.with_patience(0)
         self._tell = tell
-        self._pool = ThreadPoolExecutor(_THREADS)
+        self._pool = new_pool(_THREADS)
 
     def ask(self, wanted: Iterable[Wanted]) -> None:
         for each in wanted:

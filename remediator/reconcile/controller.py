@@ -1,8 +1,10 @@
 """The one thread that owns the view, decides and reserves budget. Others only send it news."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from datetime import datetime
 
 from remediator.cluster.client import Client
@@ -22,6 +24,7 @@ from remediator.model.step import Action, Outcome, Step
 from remediator.model.view import Kind, View
 from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
+from remediator.reconcile.jobs import RESYNC_SECONDS, Job, Scheduler, schedule_jobs
 from remediator.reconcile.listeners import Listeners
 from remediator.reconcile.reconciler import Assessment, Plans, Reconciler
 from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, WorkQueue
@@ -37,8 +40,9 @@ _FIRST_LOOKUP_SECONDS = 20
 _FIRST_LIST_PATIENCE_SECONDS = 60
 # A timeline waits this long for writes under way, which its SQL would slow down.
 _TIMELINE_WAIT_SECONDS = 1
+_PRUNE_PAUSE_SECONDS = 1  # between the batches of a backlog
 
-_News = Update | Written | OwnerFound | BaseException
+_News = Update | Written | OwnerFound | Job | BaseException
 log = logging.getLogger(__name__)
 
 
@@ -51,6 +55,8 @@ class Controller:
         reconciler: Reconciler,
         writer: Writer | None,
         listeners: Sequence[Listener],
+        scheduler: Scheduler,
+        new_pool: Callable[[int], Executor] = ThreadPoolExecutor,
     ) -> None:
         """With no writer, this is a dry run."""
         self._client = client
@@ -63,18 +69,26 @@ class Controller:
         self._fleet = reconciler.fleet(self._view, clock.now())
         self._queue = WorkQueue(self._view, clock)
         self._inbox: Inbox[_News] = Inbox()
-        self._fetcher = Fetcher(client, clock, self._view, self._inbox.put)
-        self._owner_finder = OwnerFinder(client, self._inbox.put)
+        self._fetcher = Fetcher(client, clock, self._view, self._inbox.put, new_pool)
+        self._owner_finder = OwnerFinder(client, self._inbox.put, new_pool)
         self._timelines_due_at: float | None = None
         self._gate = WriteGate()
         self._dispatcher: Dispatcher | None = None
         if writer:
             holds, tell = self._gate.holds, self._inbox.put
-            self._dispatcher = Dispatcher(writer, clock, holds, tell, self._confinement)
+            self._dispatcher = Dispatcher(writer, clock, holds, tell, self._confinement, new_pool)
         self._awaiting_lookups: dict[str, set[Kind]] = {}
         self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
         # By node and action, why the last try failed, until one works.
         self.failed_writes: dict[tuple[str, Action], tuple[str | None, str]] = {}
+        self._due_jobs = set(Job)
+        self._missed_news = True  # so any node may have changed unseen
+        self._resync_overdue_at = self._prune_at = math.inf
+        schedule_jobs(scheduler, reconciler.policy, self.tell)
+
+    def start_watches(self, stop: threading.Event) -> None:
+        for collection in self._collections:
+            threading.Thread(target=self._watch, args=(collection, stop), daemon=True).start()
 
     def run(
         self,
@@ -85,30 +99,30 @@ class Controller:
         deadline: float,
     ) -> None:
         self._gate.stop = stop
-        for collection in self._collections:
-            threading.Thread(target=self._watch, args=(collection, stop), daemon=True).start()
         try:
-            if first := self._first_look(stop, deadline, once=once):
+            if first := self.first_look(stop, deadline, once=once):
                 show_first(first)
                 del first  # or it would keep every object that the watches replace
                 self._work(stop, once=once, deadline=deadline)
         finally:
             stop.set()
-            self._finish()
+            self.close()
 
     def _watch(self, collection: Collection, stop: threading.Event) -> None:
         try:
             known = self._view.listed(collection.kind)
-            watch(self._client, collection, known, self._tell, stop)
+            watch(self._client, collection, known, self.tell, stop)
         except Exception as error:  # a dead watch would leave us acting on an old view
             self._inbox.put(error)
 
-    def _tell(self, update: Update) -> None:
-        self._gate.note(update)
-        can_wait = isinstance(update, Changed) and self._queue.can_wait(update)
-        self._inbox.put(update, urgent=not can_wait)
+    def tell(self, news: Update | Job) -> None:
+        """What a watch has seen, or a job that is due. Any thread may call it."""
+        if not isinstance(news, Job):
+            self._gate.note(news)
+        can_wait = isinstance(news, Changed) and self._queue.can_wait(news)
+        self._inbox.put(news, urgent=not can_wait)
 
-    def _first_look(
+    def first_look(
         self, stop: threading.Event, deadline: float, *, once: bool
     ) -> Assessment | None:
         """Wait for every list, and for what the failing pods in them need."""
@@ -120,7 +134,8 @@ class Controller:
         while not stop.is_set():
             if self._clock.monotonic() >= deadline:
                 raise UserFacingError("timed out before the cluster was read: raise --timeout")
-            self._receive(wait=True)
+            self._inbox.wait(RECHECK_SECONDS)
+            self._receive()
             if not_yet in view.unread.values():
                 continue
             if blind := self._unread_kinds():
@@ -155,37 +170,44 @@ class Controller:
 
     def _work(self, stop: threading.Event, *, once: bool, deadline: float) -> None:
         while not stop.is_set():
-            if not self._unread_kinds():
-                self._round()
-            reconciler = self._reconciler
-            reconciler.catch_up()
-            health = Health(
-                self._view, reconciler.outage.error, reconciler.breaker, len(self._inbox)
-            )
-            self._listeners.tell(None, Listener.turned, health)
+            self.run_round()
             if once and not self._has_work():
                 return
             if self._clock.monotonic() >= deadline:
                 require(self._view, *self._view.unread)
                 log.warning("timed out with steps left on: %s", ", ".join(self._queue.plans))
                 return
-            self._receive(wait=not self._has_background_work())
+            if not self.is_busy():
+                self._inbox.wait(RECHECK_SECONDS)
+
+    def run_round(self) -> None:
+        """Takes the news, and looks at the nodes that are due. It never waits for news."""
+        reconciler = self._reconciler
+        self._receive()
+        if not (self._unread_kinds() or self._gate.stop.is_set()):
+            self._reconcile()
+        reconciler.catch_up()
+        health = Health(self._view, reconciler.outage.error, reconciler.breaker, len(self._inbox))
+        self._listeners.tell(None, Listener.turned, health)
 
     def _has_work(self) -> bool:
         under_way = self._dispatcher and self._dispatcher.steps
         awaited = self._awaiting_lookups or self._reconciler.timelines.owners.unanswered
         return bool(under_way or awaited or self._view.unread or self._queue.has_work())
 
-    def _has_background_work(self) -> bool:
+    def is_busy(self) -> bool:
+        """Whether the next round should start at once."""
+        if self._inbox.is_urgent():
+            return True
         reconciler = self._reconciler
         timelines = reconciler.timelines.unwritten and not self._is_writing()
-        unrecorded = (
+        unwritten = (
             reconciler.inventories.first_sights or timelines
         ) and not reconciler.outage.error
-        return bool(self._queue.routine or unrecorded) and not self._unread_kinds()
+        return bool(self._queue.routine or unwritten) and not self._unread_kinds()
 
-    def _receive(self, *, wait: bool) -> None:
-        for news in self._inbox.take(RECHECK_SECONDS if wait else 0):
+    def _receive(self) -> None:
+        for news in self._inbox.take():
             self._take(news)
         if self._dispatcher:
             self._dispatcher.withdraw_held()
@@ -196,6 +218,8 @@ class Controller:
                 raise news
             case Written():
                 self._conclude(news)
+            case Job():
+                self._due_jobs.add(news)
             case OwnerFound():
                 self._reconciler.timelines.owners.found(news)
                 self._queue.dirty.add(news.wanted.node or CLUSTER)
@@ -226,7 +250,7 @@ class Controller:
         listing.apply(self._view)
         for name in before - self._view.nodes.keys():
             self._forget_node(name)
-        self._queue.resync_soon()
+        self._missed_news = True
 
     def _forget_node(self, name: str) -> None:
         self._reconciler.close_node(name, self._clock.now())
@@ -248,14 +272,10 @@ class Controller:
             self._dispatcher.answered(step.node, written.result)
         self._listeners.tell(step.node, Listener.attempted, attempt)
 
-    def _round(self) -> None:
+    def _reconcile(self) -> None:
         now, reconciler = self._clock.now(), self._reconciler
         with reconciler.outage.retrying(self._try_database_again):
-            if self._queue.begin_resync():
-                self._fleet = reconciler.fleet(self._view, now)
-                self._fetcher.forget_old()
-                reconciler.tidy(self._view, now)
-                reconciler.prune(now)
+            self._run_jobs(now)
             names = self._due_nodes()
             for name in names:
                 self._awaiting_lookups.pop(name, None)
@@ -273,6 +293,30 @@ class Controller:
             if not self._inbox:
                 reconciler.inventories.record_first_sights()
             self._flush_timelines(now)
+            self._prune(now)
+
+    def _run_jobs(self, now: datetime) -> None:
+        jobs, self._due_jobs = self._due_jobs, set()
+        missed_news, self._missed_news = self._missed_news, False
+        # The scheduler goes by this machine's wall clock, and stalls if that is set back.
+        if missed_news or self._clock.monotonic() >= self._resync_overdue_at:
+            jobs |= {Job.RESYNC, Job.EXPIRY}
+        if Job.RESYNC in jobs:
+            self._resync_overdue_at = self._clock.monotonic() + 2 * RESYNC_SECONDS
+            self._fleet = self._reconciler.fleet(self._view, now)
+            self._queue.resync(every_node=missed_news)
+        if Job.EXPIRY in jobs:
+            self._fetcher.forget_old()
+            self._reconciler.tidy(self._view, now)
+        if Job.RETENTION in jobs:
+            self._prune_at = -math.inf
+        if Job.WINDOW_OPENED in jobs:
+            self._queue.dirty.update(self._queue.plans)
+
+    def _prune(self, now: datetime) -> None:
+        if self._clock.monotonic() >= self._prune_at and not self._is_writing():
+            pause = _PRUNE_PAUSE_SECONDS if self._reconciler.prune(now) else math.inf
+            self._prune_at = self._clock.monotonic() + pause
 
     def _is_writing(self) -> bool:
         return bool(self._dispatcher and self._dispatcher.awaits_answers)
@@ -291,7 +335,7 @@ class Controller:
 
     def _try_database_again(self) -> None:
         self._reconciler.reconnect(self._clock.now())
-        self._queue.resync_soon()
+        self._missed_news = True
 
     def _due_nodes(self) -> set[str]:
         queue, dispatcher = self._queue, self._dispatcher
@@ -356,7 +400,7 @@ class Controller:
             self._reconciler.record_cluster(self._view, findings, self._clock.now())
             self._listeners.tell(None, Listener.decided_cluster, [f.cut() for f in findings])
 
-    def _finish(self) -> None:
+    def close(self) -> None:
         """Let the writes that were sent end, so that the journal has their outcomes."""
         self._fetcher.close()
         self._owner_finder.close()

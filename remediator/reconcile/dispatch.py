@@ -1,7 +1,7 @@
 """Hand journalled steps to the writers: one write a node, until the view shows it."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
@@ -47,6 +47,7 @@ class Dispatcher:
         holds: Holds,
         tell: Callable[[Written], None],
         confinement: Confinement,
+        new_pool: Callable[[int], Executor],
     ) -> None:
         self._writer = writer
         self._clock = clock
@@ -54,7 +55,7 @@ class Dispatcher:
         self._tell = tell
         self._confinement = confinement
         self._put_off_until: dict[tuple[str, Action], float] = {}
-        self._pool = ThreadPoolExecutor(_WRITERS)
+        self._pool = new_pool(_WRITERS)
         self._under_way: dict[str, _UnderWay] = {}
         self._trip_again_at = 0.0
 

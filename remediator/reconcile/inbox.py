@@ -1,4 +1,4 @@
-"""News for the loop, in order. What can wait does not wake it, and is taken in batches."""
+"""News for the controller, in order. What can wait does not wake it, and is taken in batches."""
 
 import threading
 from collections import deque
@@ -20,7 +20,12 @@ class Inbox(Generic[T]):
         if urgent:
             self._urgent.set()
 
-    def take(self, wait_seconds: float = 0) -> list[T]:
-        self._urgent.wait(wait_seconds)
+    def is_urgent(self) -> bool:
+        return self._urgent.is_set()
+
+    def wait(self, seconds: float) -> None:
+        self._urgent.wait(seconds)
+
+    def take(self) -> list[T]:
         self._urgent.clear()
         return [self._news.popleft() for _ in range(len(self._news))]

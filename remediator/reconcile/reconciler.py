@@ -157,9 +157,10 @@ class Reconciler:
                 # Not its past: during an outage this repeats, and would end the new one's faults.
                 self._close_machine(name, now)
 
-    def prune(self, now: datetime) -> None:
-        if not self.dry_run:
-            self.outage.attempt(self._store.prune, now - timedelta(days=self.policy.retention_days))
+    def prune(self, now: datetime) -> bool:
+        """Deletes one batch of old rows. True if more may be left."""
+        before = now - timedelta(days=self.policy.retention_days)
+        return not self.dry_run and self.outage.attempt(self._store.prune, before) != 0
 
     def close_node(self, name: str, now: datetime) -> None:
         self._incidents.close_node(name, now)

@@ -14,7 +14,6 @@ from remediator.remedy.attention import is_moving
 # Stands for the cluster as a whole where a node's name is wanted.
 CLUSTER = "/"
 RECHECK_SECONDS = 1.0
-_RESYNC_SECONDS = 15.0
 # In a large cluster a quiet node waits for its heartbeat, which comes sooner than this.
 _LONGEST_REST_SECONDS = 75.0
 _REST_SECONDS_PER_NODE = 0.1
@@ -29,8 +28,7 @@ class WorkQueue:
         self._view = view
         self._clock = clock
         self._quiet_since: dict[str, float] = {}
-        self._recheck_at = self._resync_at = 0.0
-        self._all_due = True
+        self._recheck_at = 0.0
 
     def can_wait(self, change: Changed) -> bool:
         """A quiet node's pods and heartbeats. It only reads, so any thread may ask."""
@@ -63,25 +61,16 @@ class WorkQueue:
         elif quiet:
             self._quiet_since[node] = self._clock.monotonic()
 
-    def resync_soon(self) -> None:
-        """Any node may have changed unseen."""
-        self._resync_at, self._all_due = 0.0, True
-
-    def begin_resync(self) -> bool:
-        """True if it is time to look at the nodes that had no news."""
+    def resync(self, *, every_node: bool) -> None:
+        """Queues the nodes that had no news, or `every_node` if any may have changed unseen."""
         now, nodes = self._clock.monotonic(), self._view.nodes
-        if now < self._resync_at:
-            return False
-        self._resync_at = now + _RESYNC_SECONDS
         self.dirty.add(CLUSTER)
         self.routine.update(self.plans)
-        if self._all_due:
-            self._all_due = False
+        if every_node:
             self.dirty.update(nodes)  # in one round, so that the breaker sees every fault
         else:
             rested = now - min(_LONGEST_REST_SECONDS, len(nodes) * _REST_SECONDS_PER_NODE)
             self.routine.update(n for n in nodes if self._quiet_since.get(n, rested) <= rested)
-        return True
 
     def take_due(self) -> set[str]:
         if self._clock.monotonic() >= self._recheck_at:

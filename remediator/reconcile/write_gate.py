@@ -1,4 +1,4 @@
-"""What stops a write that is already queued. It hears the watches before the loop does."""
+"""What stops a write that is already queued. It hears the watches before the controller does."""
 
 import threading
 

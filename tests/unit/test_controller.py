@@ -1,9 +1,8 @@
-"""The loop on a real store, turned by hand. The API server is a stand-in that holds no lookups."""
+"""The controller on a real store, turned by hand, with a stand-in for the API server."""
 
 import json
 import math
 import threading
-import time
 from copy import deepcopy
 from datetime import timedelta
 from itertools import count
@@ -16,17 +15,19 @@ from msgspec.structs import replace
 from remediator.cluster import lease
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.listing import LISTED_TYPES, decode_item
-from remediator.cluster.updates import Changed
+from remediator.cluster.updates import Changed, Relisted
 from remediator.cluster.watch import TurnedAway
 from remediator.cluster.writer import Result
 from remediator.context.node import NodeContext
 from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
-from remediator.model.policy import Policy
+from remediator.model.policy import Policy, Rule
 from remediator.model.step import Outcome
 from remediator.model.view import Kind, View
-from remediator.reconcile import database_outage, dispatch, reconciler
+from remediator.model.windows import Window
+from remediator.reconcile import dispatch, reconciler
 from remediator.reconcile.controller import Controller
+from remediator.reconcile.jobs import Job
 from remediator.reconcile.reconciler import Reconciler
 from remediator.remedy.attention import attention
 from remediator.store import incidents, journal, observations, tables
@@ -34,6 +35,7 @@ from remediator.store.database import StoreError
 from remediator.store.migrate import VERSION_TABLE
 from remediator.store.store import Store
 from tests.unit import builders as make
+from tests.unit.manual import InlinePool, ManualClock, ManualScheduler
 from tests.unit.remedy.scenes import (
     FAILED,
     STALE,
@@ -47,21 +49,29 @@ from tests.unit.remedy.scenes import (
 
 
 class Rig(Listener):
-    """The loop's client, its writer and its listener. It never stores a tripped breaker."""
+    """The controller's client, its writer and its listener. It never stores a tripped breaker."""
 
-    def __init__(self, store):
-        self.store, self.clock, self.written, self.heard = store, make.NOW, [], []
-        self.after_write = {}
+    def __init__(self, store, *, rules=(), listeners=(), new_pool=InlinePool):
+        self.store, self.written, self.heard, self.looked_at = store, [], [], []
+        self.clock = clock = ManualClock(make.NOW)
+        self.scheduler = ManualScheduler(clock)
+        self.after_write, self.view = {}, None
         self._versions = count(2)
-        self.reconciler = Reconciler(
-            store, Policy(trust_unproven_reports=True), self, dry_run=False, lasting=True
+        policy = Policy(trust_unproven_reports=True, rules=rules)
+        self.reconciler = Reconciler(store, policy, clock, dry_run=False, lasting=True)
+        self.controller = Controller(
+            self,
+            clock,
+            "gpu-warden",
+            self.reconciler,
+            self,
+            [*listeners, self],
+            self.scheduler,
+            new_pool,
         )
-        self.loop = Controller(self, self, "gpu-warden", self.reconciler, self, [self])
 
     def now(self):
-        return self.clock
-
-    monotonic, sleep = staticmethod(time.monotonic), staticmethod(time.sleep)
+        return self.clock.now()
 
     def request(self, *_, **__):
         raise ApiError("not found", 404)
@@ -78,7 +88,11 @@ class Rig(Listener):
     def trip_breaker(self, _):
         pass
 
+    def turned(self, health):
+        self.view = health.view
+
     def decided(self, diagnosis, plan):
+        self.looked_at.append(diagnosis.name)
         for finding in diagnosis.findings:
             self.heard.append((finding.node, finding.code, attention(finding, plan, dry_run=False)))
 
@@ -87,19 +101,28 @@ class Rig(Listener):
             kind, metadata = Kind(item["kind"]), item["metadata"]
             metadata["resourceVersion"] = str(next(self._versions))
             if kind is Kind.GPU_NODE:
-                written = {"time": self.clock.isoformat(), "fieldsV1": {"f:status": {}}}
+                written = {"time": self.now().isoformat(), "fieldsV1": {"f:status": {}}}
                 metadata["managedFields"] = [written]
-            self.loop._tell(Changed(kind, decode_item(kind, msgspec.Raw(json.dumps(item)))))
+            self.controller.tell(Changed(kind, decode_item(kind, msgspec.Raw(json.dumps(item)))))
 
     def turn(self, objects=()):
         self.put(objects)
-        self.loop._receive(wait=False)
-        self.loop._round()
+        self.controller.run_round()
+
+    def settle(self, objects=()):
+        self.turn(objects)
+        while self.controller.is_busy():
+            self.turn()
 
     def run_once(self, objects):
+        for kind in LISTED_TYPES:
+            self.controller.tell(Relisted(kind, []))
         self.put(objects)
-        self.loop._receive(wait=False)
-        self.loop._work(threading.Event(), once=True, deadline=time.monotonic() + 60)
+        self.controller.run(threading.Event(), lambda _: None, once=True, deadline=math.inf)
+
+    def context(self, node):
+        fleet = self.reconciler.fleet(self.view, self.now())
+        return self.reconciler.observe(fleet, [node], self.now())[0]
 
 
 @pytest.fixture
@@ -107,7 +130,7 @@ def rig():
     with Store.open(None) as store:
         rig = Rig(store)
         yield rig
-        rig.loop._finish()
+        rig.controller.close()
 
 
 @pytest.mark.parametrize(
@@ -130,13 +153,13 @@ def test_an_absurd_report_affects_its_node_alone(rig, gpus):
 def test_a_breaker_that_could_not_be_stored_holds_until_it_is_reset(rig):
     failing = cluster(FAILED, idle=True, more=[*failing_node("gpu-3"), *failing_node("gpu-4")])
     rig.turn(failing)
-    rig.clock += timedelta(hours=1)
+    rig.clock.advance(3600)
 
     rig.turn(failing)
     assert rig.reconciler.breaker
     assert rig.written == []
 
-    rig.turn([control(breakerReset=rig.clock.isoformat())])
+    rig.turn([control(breakerReset=rig.now().isoformat())])
     assert rig.reconciler.breaker is None
 
 
@@ -150,8 +173,7 @@ def test_nodes_under_planned_work_do_not_trip_the_breaker(rig):
     assert rig.reconciler.breaker is None
 
 
-def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
-    monkeypatch.setattr(database_outage, "_RETRY_SECONDS", 3600)
+def test_a_full_database_never_passes_for_a_repair_under_way(rig):
     rig.turn(cluster(idle=True))
     with rig.store._database.writing() as connection:
         connection.exec_driver_sql(
@@ -160,7 +182,7 @@ def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
     rig.put(cluster(FAILED, idle=True))
 
     for _ in range(3):
-        rig.reconciler.outage._retry_at = 0
+        rig.clock.advance(5)
         rig.turn()
         rig.turn()
 
@@ -168,13 +190,13 @@ def test_a_full_database_never_passes_for_a_repair_under_way(rig, monkeypatch):
     assert rig.written == []
 
 
-def test_a_database_that_was_emptied_ends_the_run(rig, monkeypatch):
-    monkeypatch.setattr(database_outage, "_RETRY_SECONDS", 0)
+def test_a_database_that_was_emptied_ends_the_run(rig):
     rig.turn(cluster(idle=True))
     with rig.store._database.writing() as connection:
         tables.metadata.drop_all(connection)
         connection.exec_driver_sql(f"DROP TABLE {VERSION_TABLE}")
     rig.turn(cluster(FAILED, idle=True))
+    rig.clock.advance(5)
 
     with pytest.raises(UserFacingError, match="was emptied"):
         rig.turn()
@@ -201,12 +223,12 @@ def test_once_goes_on_to_the_node_that_waited_for_the_budget(rig):
     ids=["readiness", "crash", "label", "spec"],
 )
 def test_which_changes_of_a_pod_have_its_quiet_node_looked_at(rig, change, due):
-    rig.turn(cluster())
+    rig.settle(cluster())
+    rig.looked_at.clear()
 
-    rig.put([train(**change)])
-    rig.loop._receive(wait=False)
+    rig.settle([train(**change)])
 
-    assert rig.loop._queue.take_due() == due
+    assert set(rig.looked_at) == due
 
 
 def test_a_pod_change_that_asks_for_no_look_still_reaches_the_view(rig):
@@ -214,7 +236,56 @@ def test_a_pod_change_that_asks_for_no_look_still_reaches_the_view(rig):
 
     rig.turn([train(status=make.running() | {"ready": False})])
 
-    assert not rig.loop._view.pods["ml/train-0"].statuses[0].ready
+    assert not rig.view.pods["ml/train-0"].statuses[0].ready
+
+
+def test_a_step_that_waits_for_a_window_starts_when_it_opens(rig):
+    opening = (make.NOW + timedelta(minutes=1)).replace(second=0, microsecond=0)
+    window = Window(start=f"{opening:%H:%M}", end=f"{opening + timedelta(hours=1):%H:%M}")
+    rig = Rig(rig.store, rules=(Rule(windows=(window,)),))
+    rig.clock.advance((opening - make.NOW).total_seconds() - 2)
+    rig.scheduler.run_due()
+    rig.settle(cluster(FAILED, idle=True))
+    rig.clock.advance(1)
+    rig.scheduler.run_due()
+    rig.settle()
+    assert rig.written == []
+
+    rig.clock.advance(1)
+    rig.controller.tell(Job.WINDOW_OPENED)
+    rig.settle()
+
+    assert rig.written == [("cordon", "gpu-1")]
+
+
+@pytest.mark.parametrize(("seconds", "scheduled"), [(15, True), (30, False)])
+def test_nodes_with_no_news_are_looked_at_even_if_the_scheduler_stalls(rig, seconds, scheduled):
+    rig.settle(cluster())
+    rig.looked_at.clear()
+    rig.clock.advance(seconds - 1)
+    rig.settle()
+    assert rig.looked_at == []
+
+    rig.clock.advance(1)
+    if scheduled:
+        rig.scheduler.run_due()
+    rig.settle()
+
+    assert set(rig.looked_at) == {"gpu-1", "gpu-2"}
+
+
+def test_a_backlog_of_old_rows_drains_a_batch_a_second_and_then_rests(rig, monkeypatch):
+    batches = [1000, 1000, 7, 0, 0]
+    monkeypatch.setattr(rig.store, "prune", lambda _: batches.pop(0))
+
+    left = []
+    for seconds in (0, 0, 1, 1, 1, 600, 3000):
+        rig.clock.advance(seconds)
+        rig.scheduler.run_due()
+        rig.settle()
+        left.append(len(batches))
+
+    assert left == [4, 4, 3, 2, 1, 1, 0]
 
 
 def test_credentials_that_cannot_be_renewed_fail_like_any_request(tmp_path):
@@ -247,7 +318,7 @@ def test_a_renewal_that_raises_counts_as_losing_the_lease(monkeypatch):
 
 
 def run_with_lists_refused(rig, monkeypatch, status):
-    """Returns at the loop's first complaint, unless the loop gives up."""
+    """Returns at the controller's first complaint, unless the controller gives up."""
     stop = threading.Event()
 
     def refuse(*_, **__):
@@ -255,7 +326,8 @@ def run_with_lists_refused(rig, monkeypatch, status):
 
     rig.request = rig.decode = refuse
     monkeypatch.setattr("remediator.reconcile.controller.log.warning", lambda *_: stop.set())
-    rig.loop.run(stop, pytest.fail, once=False, deadline=math.inf)
+    rig.controller.start_watches(stop)
+    rig.controller.run(stop, pytest.fail, once=False, deadline=math.inf)
 
 
 @pytest.mark.parametrize("status", [None, 410, 429, 500, 503])
@@ -279,33 +351,33 @@ def test_watches_that_are_turned_away_are_awaited_past_all_patience(rig, monkeyp
         lambda *said: (complaints.append(said), stop.set()),
     )
     for kind in LISTED_TYPES:
-        rig.loop._tell(TurnedAway(kind, "busy", may_pass=True))
+        rig.controller.tell(TurnedAway(kind, "busy", may_pass=True))
 
-    assert rig.loop._first_look(stop, math.inf, once=False) is None
+    assert rig.controller.first_look(stop, math.inf, once=False) is None
     assert "will try again" in complaints[0][0]
 
 
 def test_a_nodes_clock_that_steps_back_hides_no_lost_gpu(rig):
     rig.turn(cluster(idle=True))
-    rig.clock += timedelta(minutes=1)
+    rig.clock.advance(60)
 
     rig.turn(cluster(idle=True, gpus=[make.gpu(0)], age=2 * make.HOUR))
 
     assert ("gpu-1", "gpu-missing", "repairing") in rig.heard
-    assert rig.store.changes()[-1].at == rig.clock
+    assert rig.store.changes()[-1].at == rig.now()
 
 
 @pytest.mark.parametrize("ahead", [timedelta(minutes=3), timedelta(hours=2)])
 def test_a_time_that_was_stored_by_a_nodes_fast_clock_hides_no_lost_gpu(rig, ahead):
     rig.turn(cluster(idle=True))
     with rig.store._database.writing() as connection:
-        by_the_node = {"changed_at": rig.clock + ahead, "report_version": None}
+        by_the_node = {"changed_at": rig.now() + ahead, "report_version": None}
         connection.execute(tables.machines.update(), by_the_node)
     restarted = Rig(rig.store)
 
     restarted.turn(cluster(idle=True, gpus=[make.gpu(0)]))
 
-    restarted.loop._finish()
+    restarted.controller.close()
     assert ("gpu-1", "gpu-missing", "repairing") in restarted.heard
 
 
@@ -320,7 +392,7 @@ def blind_rig(monkeypatch):
         monkeypatch.setattr(Store, "connect", down)
         rig = Rig(store)
         yield rig
-        rig.loop._finish()
+        rig.controller.close()
 
 
 def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blind_rig, monkeypatch):
@@ -330,7 +402,7 @@ def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blin
     assert (set(rig.heard), rig.written) == ({("gpu-1", "gpu-missing", "needs-person")}, [])
 
     monkeypatch.undo()
-    rig.reconciler.outage._retry_at = 0
+    rig.clock.advance(5)
     rig.turn()
 
     assert [change.kind for change in rig.store.changes(node="gpu-1")][-1] == "removed"
@@ -338,7 +410,9 @@ def test_a_gpu_that_goes_missing_before_the_database_is_first_seen_is_found(blin
 
 
 def test_without_the_history_all_is_not_called_well(blind_rig):
-    diagnosis, _ = blind_rig.reconciler.assessment(blind_rig.loop._fleet, [], {})
+    fleet = blind_rig.reconciler.fleet(View(live=True), make.NOW)
+
+    diagnosis, _ = blind_rig.reconciler.assessment(fleet, [], {})
 
     assert ("the machines' history", "down") in [(g.what, g.reason) for g in diagnosis.unchecked]
 
@@ -382,7 +456,7 @@ def test_what_raises_for_one_node_holds_that_node_alone(rig, monkeypatch, caplog
 
     for _ in range(4):
         rig.turn(objects[:2] if rig.written else objects)
-    rig.loop._finish()
+    rig.controller.close()
 
     assert rig.written == [("cordon", "gpu-3")]
     assert ("gpu-1", "gpu-fault") in {heard[:2] for heard in rig.heard}
@@ -402,7 +476,7 @@ def test_a_value_that_the_database_refuses_is_no_outage(rig, monkeypatch):
 
     for _ in range(2):
         rig.turn([*cluster(FAILED, idle=True), *failing_node("gpu-3")])
-    rig.loop._finish()
+    rig.controller.close()
 
     assert (rig.reconciler.outage.error, rig.written) == (None, [("cordon", "gpu-3")])
     assert ("gpu-1", "gpu-fault", "needs-person") in rig.heard
@@ -412,8 +486,7 @@ def test_a_writer_that_raises_counts_as_a_write_with_no_answer(rig):
     rig.perform = raising_on_gpu_1(rig.perform)
 
     rig.turn(cluster(FAILED, idle=True))
-    rig.loop._dispatcher.close()
-    rig.loop._finish()
+    rig.controller.close()
 
     (attempt,) = rig.store.attempts_since(make.NOW)
     assert (attempt.outcome, "OverflowError" in attempt.detail) == ("failed", True)
@@ -424,7 +497,7 @@ def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, cap
         def __getattr__(self, name):
             return lambda *_: 1 / 0
 
-    rig.loop = Controller(rig, rig, "gpu-warden", rig.reconciler, rig, [Broken(), rig])
+    rig = Rig(rig.store, listeners=[Broken()])
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))
@@ -441,10 +514,8 @@ def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, mo
 
     rig.run_once(cluster(FAILED, idle=True))
 
-    fleet = rig.loop._fleet
-    diagnosis, _ = rig.reconciler.rehearse(
-        fleet, rig.reconciler.observe(fleet, ["gpu-1"], rig.clock)
-    )
+    context = rig.context("gpu-1")
+    diagnosis, _ = rig.reconciler.rehearse(context.fleet, [context])
     assert rig.written == [("cordon", "gpu-1")]
     assert [finding.code for finding in diagnosis.findings] == ["gpu-fault", "check-failed"]
     assert "pending pods" in [gap.what for gap in diagnosis.unchecked]
@@ -456,7 +527,7 @@ def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, mo
 )
 def test_a_step_that_names_no_known_write_evicts_nothing(rig, action, pod, error):
     rig.turn(cluster())
-    (context,) = rig.reconciler.observe(rig.loop._fleet, ["gpu-1"], rig.clock)
+    context = rig.context("gpu-1")
     step = replace(tried("cordon").step, action=action, pod=pod, pod_uid="uid")
 
     with pytest.raises(error):

@@ -3,6 +3,7 @@
 import csv
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
@@ -242,10 +243,11 @@ def rig():
     with Store.open(None) as store:
         rig = Rig(store)
         yield rig
-        rig.loop._finish()
+        rig.controller.close()
 
 
 def test_a_cordon_waits_neither_for_an_owner_nor_for_the_timeline(rig):
+    rig = Rig(rig.store, new_pool=ThreadPoolExecutor)
     answer, written = threading.Event(), threading.Event()
 
     def hang(method, path, *_, **__):
@@ -263,6 +265,7 @@ def test_a_cordon_waits_neither_for_an_owner_nor_for_the_timeline(rig):
         rig.put(node_with(FAILED, ended(20), held=IN_CHECKPOINT))
         wait_for(lambda: rig.turn() or written.wait(0.5), "the cordon")
     answer.set()
+    rig.controller.close()
 
     assert any("INSERT INTO actions" in statement for statement in seen)
     assert not any("INSERT INTO incident_" in statement for statement in seen)
