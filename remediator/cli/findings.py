@@ -12,9 +12,10 @@ from remediator.cli.terminal import console, print_json
 from remediator.context.diagnosis import Diagnosis
 from remediator.model.catalog import Severity, codes_with
 from remediator.model.finding import Finding, Unchecked
-from remediator.model.step import Action, Step
+from remediator.model.step import Step
 from remediator.model.text import count, printable, some_of
 from remediator.model.traits import Trait
+from remediator.remedy.engine import wording_of
 
 _COLOURS = {Severity.CRITICAL: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "cyan"}
 _COMMANDS = ("kubectl ", "helm ", "sudo ", "remediator ")
@@ -23,17 +24,8 @@ _QUOTED = re.compile(r"`[^`]*`")
 _MOST_GAPS = 20
 _STEP_FIELDS = (
     *("action", "node", "pod", "pod_uid", "finding", "finding_id"),
-    *("blocked_by", "blocked_reason"),
+    *("blocked_by", "blocked_reason", "workflow", "stage"),
 )
-_VERBS = {
-    Action.CORDON: "cordon the node",
-    Action.RESTART_PLUGIN: "restart the device plugin",
-    Action.UNCORDON: "uncordon the node",
-    Action.EVICT_POD: "evict",
-    Action.HAND_OFF: "hand the node off",
-    Action.TAKE_BACK: "take the node back",
-    Action.NOTE_DRAIN: "note that someone has drained the node",
-}
 
 
 def show(output: str, diagnosis: Diagnosis, plan: list[Step] | None, heading: str = "") -> None:
@@ -150,7 +142,7 @@ class _Page:
         numbers: defaultdict[str, int] = defaultdict(int)
         for step in plan:
             numbers[step.node] += 1
-            what = " ".join(filter(None, (_VERBS[step.action], step.pod)))
+            what = " ".join(filter(None, (wording_of(step.action).to_do, step.pod)))
             self.line("  ", f"{step.node}  {numbers[step.node]}. {what}")
             if step.blocked_by:
                 held = Text(f"held by {step.blocked_by}: ", "yellow")

@@ -9,15 +9,15 @@ from remediator.cli.config import load_policy
 from remediator.cli.options import cluster_options, config_option, namespace_option
 from remediator.cli.reading import read_cluster
 from remediator.cli.releasing import release_all, release_node
-from remediator.cluster import patches
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.lookups import fetch_all
 from remediator.cluster.orders import change_node, leader_in, read_control
+from remediator.cluster.patches import write_control
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.fleet import Fleet
 from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import diagnose_node, lookups
-from remediator.model import orders
+from remediator.model import node_patches, orders
 from remediator.model.catalog import Code
 from remediator.model.errors import UserFacingError
 from remediator.model.objects import Node
@@ -51,9 +51,9 @@ def _diagnose(
     return [diagnose_node(context) for context in contexts]
 
 
-def _write_control(client: Client, namespace: str, data: patches.Changes) -> None:
+def _write_control(client: Client, namespace: str, data: node_patches.Changes) -> None:
     try:
-        patches.write_control(client, namespace, data)
+        write_control(client, namespace, data)
     except ApiError as error:
         if error.status == 404:
             raise UserFacingError(f"there is no namespace {namespace}: pass --namespace") from None
@@ -92,11 +92,11 @@ def approve(
         )
     node = diagnosis.context.object
 
-    def add_approval(now: Node) -> patches.NodePatch:
+    def add_approval(now: Node) -> node_patches.NodePatch:
         # Those of findings that are over, or of earlier boots, are dropped.
         standing = {orders.approval(now, each) for each in found if orders.approved(now, each)}
         value = ",".join(sorted(standing | {orders.approval(node, finding_id)}))
-        return patches.annotate(now, {orders.APPROVED: value})
+        return node_patches.annotate(now, {orders.APPROVED: value})
 
     change_node(client, node.name, add_approval)
     _say(f"Approved {found[finding_id]} on {node.name}, until the node reboots.")
@@ -129,7 +129,7 @@ def pause(
         return f"{client.now():%Y-%m-%dT%H:%M:%SZ} {reason}".strip()
 
     if node:
-        change_node(client, node, lambda now: patches.annotate(now, {orders.PAUSED: note()}))
+        change_node(client, node, lambda now: node_patches.annotate(now, {orders.PAUSED: note()}))
         _say(f"Paused {node}. To go on: remediator resume {node}")
         return
     leader = leader_in(client, namespace)
@@ -172,8 +172,8 @@ def resume(node: str | None, namespace: str, kubeconfig: str | None, context: st
     _say("A node with a pause of its own keeps it: remediator resume NODE")
 
 
-def _unpause(node: Node) -> patches.NodePatch | None:
-    return patches.annotate(node, {orders.PAUSED: None}) if orders.node_paused(node) else None
+def _unpause(node: Node) -> node_patches.NodePatch | None:
+    return node_patches.annotate(node, {orders.PAUSED: None}) if orders.node_paused(node) else None
 
 
 @click.command()

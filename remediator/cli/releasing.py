@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from remediator.cluster import patches
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.orders import change_node, read_node
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.release import release_block
-from remediator.model import cordon, handoff, orders
+from remediator.model import cordon, handoff, node_patches, orders
 from remediator.model.catalog import Code
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding
@@ -16,8 +15,8 @@ from remediator.model.objects import Node
 from remediator.model.rail import RailName
 from remediator.model.remedies import cordon_reasons
 from remediator.model.text import count
-from remediator.remedy.marks import renewed
-from remediator.remedy.rails import unproven_report
+from remediator.remedy.actions.cordon import dated_now
+from remediator.remedy.rails.node import unproven_report
 
 _OUR_PREFIX = "gpuwarden.io/"
 
@@ -39,7 +38,7 @@ def release_node(
         return
     doubt = _doubt(diagnosis, findings)
     yield from _take_back(client, diagnosis)
-    override = renewed(diagnosis.context, ours) if ours and force and doubt else None
+    override = dated_now(diagnosis.context, ours) if ours and force and doubt else None
     change_node(client, node.name, lambda now: _lift(now, override))
     # The remediator may have been quicker, so go by how the node is now.
     if read_node(client, node.name).spec.unschedulable:
@@ -105,7 +104,7 @@ def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
     record = cordon.read_cordon_record(diagnosis.context.object)
     at = max(filter(None, (diagnosis.context.now, record.since if record else None)))
     accepted = {orders.ACCEPTED_GPUS: orders.acceptance(len(report.gpus), at)}
-    change_node(client, name, lambda now: patches.annotate(now, accepted))
+    change_node(client, name, lambda now: node_patches.annotate(now, accepted))
     return f"Accepted that {name} has {count(len(report.gpus), 'GPU')}."
 
 
@@ -115,7 +114,7 @@ def _leave_no_trace(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
         yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.proven) or 'no fault found.'}"
     elif node.spec.unschedulable and not cordon.our_cordon(node):
         yield f"The cordon on {node.name} is someone else's, so it stays."
-    change_node(client, node.name, lambda now: patches.annotate(now, _our_annotations(now)))
+    change_node(client, node.name, lambda now: node_patches.annotate(now, _our_annotations(now)))
 
 
 def _doubt(diagnosis: NodeDiagnosis, findings: list[Finding]) -> str | None:
@@ -135,16 +134,16 @@ def _our_annotations(node: Node) -> dict[str, None]:
     return {key: None for key in node.metadata.annotations if key.startswith(_OUR_PREFIX)}
 
 
-def _lift(node: Node, override: cordon.CordonRecord | None = None) -> patches.NodePatch | None:
-    return patches.lift_cordon(node, override=override) if cordon.our_cordon(node) else None
+def _lift(node: Node, override: cordon.CordonRecord | None = None) -> node_patches.NodePatch | None:
+    return node_patches.lift_cordon(node, override=override) if cordon.our_cordon(node) else None
 
 
 def _take_back(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     node, configured = diagnosis.context.object, diagnosis.context.policy.hand_off
 
-    def withdraw(now: Node) -> patches.NodePatch | None:
+    def withdraw(now: Node) -> node_patches.NodePatch | None:
         record = handoff.our_hand_off(now, configured)
-        return patches.remove_hand_off(now, record) if record else None
+        return node_patches.remove_hand_off(now, record) if record else None
 
     if change_node(client, node.name, withdraw):
         yield f"Took back the hand-off of {node.name}."

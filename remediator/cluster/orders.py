@@ -6,8 +6,9 @@ from urllib.parse import quote
 from remediator.cluster import lease
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.listing import collections, list_all, require
-from remediator.cluster.patches import NodePatch
+from remediator.cluster.patches import send_patch
 from remediator.model.errors import UserFacingError
+from remediator.model.node_patches import NodePatch
 from remediator.model.objects import Node
 from remediator.model.view import Kind, View
 
@@ -31,7 +32,7 @@ def change_node(client: Client, name: str, change: Callable[[Node], NodePatch | 
         patch = change(read_node(client, name))
         try:
             if patch:
-                patch.send(client, _MANAGER)
+                send_patch(client, patch, _MANAGER)
             break
         except ApiError as error:
             if error.status != 409 or not tries_left:

@@ -1,92 +1,15 @@
-"""The patches that we send to Nodes and to the control ConfigMap."""
+"""Send patches to Nodes and to the control ConfigMap."""
 
-from collections.abc import Mapping
-from datetime import datetime
 from functools import partial
-from typing import NamedTuple
-
-import msgspec
-from msgspec.structs import replace
 
 from remediator.cluster.client import ApiError, Client
-from remediator.model import cordon, handoff, orders
-from remediator.model.objects import FIELD_MANAGER, Node
+from remediator.model.node_patches import Changes, NodePatch
+from remediator.model.objects import FIELD_MANAGER
 from remediator.model.view import CONTROL_CONFIG_MAP
 
-Changes = Mapping[str, str | None]
 
-_OUR_CLAIM = {
-    "manager": FIELD_MANAGER,
-    "operation": "Update",
-    "apiVersion": "v1",
-    "fieldsType": "FieldsV1",
-    "fieldsV1": {"f:spec": {"f:unschedulable": {}}},
-}
-
-
-class NodePatch(NamedTuple):
-    path: str
-    body: dict[str, object]
-
-    def send(self, client: Client, manager: str = FIELD_MANAGER) -> None:
-        client.request("PATCH", self.path, {"fieldManager": manager}, self.body)
-
-
-def annotate(node: Node, annotations: Changes, labels: Changes | None = None) -> NodePatch:
-    return _guarded(node, {"annotations": annotations} | ({"labels": labels} if labels else {}))
-
-
-def _guarded(node: Node, metadata: Mapping[str, object], **spec: object) -> NodePatch:
-    """By the version that was read: a Node that has changed since answers 409."""
-    guard = {"resourceVersion": node.metadata.resource_version}
-    body: dict[str, object] = {"metadata": {**guard, **metadata}}
-    return NodePatch(f"/api/v1/nodes/{node.name}", body | ({"spec": spec} if spec else {}))
-
-
-def set_cordon(node: Node, record: cordon.CordonRecord) -> NodePatch:
-    annotations = {cordon.ANNOTATION: record.encode(), orders.RELEASE: None}
-    # The server tracks no owner on an object that has none, and the cordon would never be ours.
-    claim = {} if node.metadata.managed_fields else {"managedFields": [_OUR_CLAIM]}
-    return _guarded(node, {"annotations": annotations, **claim}, unschedulable=True)
-
-
-def note_drain(node: Node, record: cordon.CordonRecord) -> NodePatch:
-    return annotate(node, {cordon.ANNOTATION: replace(record, drained=True).encode()})
-
-
-def lift_cordon(node: Node, *, override: cordon.CordonRecord | None = None) -> NodePatch:
-    """A record that stays on a schedulable node tells the remediator not to cordon it again."""
-    annotations = {cordon.ANNOTATION: override and override.encode(), orders.RELEASE: None}
-    return _guarded(node, {"annotations": annotations}, unschedulable=None)
-
-
-def set_hand_off(
-    node: Node, record: handoff.HandOffRecord, message: str, now: datetime
-) -> NodePatch:
-    encoded = msgspec.json.encode(record).decode()
-    stamp = now.replace(microsecond=0)
-    return _with_condition(
-        annotate(node, {handoff.ANNOTATION: encoded}, record.labels),
-        record.condition,
-        status=record.condition_status,
-        reason="GPUFault",
-        message=message,
-        lastTransitionTime=stamp,
-        lastHeartbeatTime=stamp,
-    )
-
-
-def remove_hand_off(node: Node, record: handoff.HandOffRecord) -> NodePatch:
-    patch = annotate(node, {handoff.ANNOTATION: None}, dict.fromkeys(record.labels))
-    return _with_condition(patch, record.condition, **{"$patch": "delete"})
-
-
-def _with_condition(patch: NodePatch, condition: str | None, **fields: object) -> NodePatch:
-    """A write to the status may change metadata too, so the condition and its record are one."""
-    if condition is None:
-        return patch
-    status = {"conditions": [{"type": condition, **fields}]}
-    return NodePatch(f"{patch.path}/status", patch.body | {"status": status})
+def send_patch(client: Client, patch: NodePatch, manager: str = FIELD_MANAGER) -> None:
+    client.request("PATCH", patch.path, {"fieldManager": manager}, patch.body)
 
 
 def write_control(client: Client, namespace: str, data: Changes) -> None:

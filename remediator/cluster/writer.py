@@ -8,12 +8,12 @@ import msgspec
 
 from remediator.cluster.client import ApiError, Client, Throttled
 from remediator.cluster.lease import Lease
-from remediator.cluster.patches import NodePatch, write_control
-from remediator.model.catalog import Code
+from remediator.cluster.patches import send_patch, write_control
 from remediator.model.errors import UserFacingError
 from remediator.model.objects import Pod
 from remediator.model.orders import BREAKER_KEY
-from remediator.model.step import Outcome, Step
+from remediator.model.step import Outcome
+from remediator.remedy.action import EvictPod, PatchNode, Write
 from remediator.remedy.journal import BUDGETED, InFlight
 
 _NEEDED = (("patch", "nodes", ""), ("get", "pods", ""), ("create", "pods", "eviction"))
@@ -21,19 +21,6 @@ _NEEDED = (("patch", "nodes", ""), ("get", "pods", ""), ("create", "pods", "evic
 log = logging.getLogger(__name__)
 
 
-class PatchNode(NamedTuple):
-    step: Step
-    patch: NodePatch
-    node_version: str  # that guards it
-
-
-class EvictPod(NamedTuple):
-    step: Step
-    pod: str  # namespace/name
-    pod_uid: str
-
-
-Write = PatchNode | EvictPod
 # Why a write for that node must not be sent after all, if so.
 Holds = Callable[[str], str | None]
 
@@ -103,7 +90,9 @@ class Writer:
         return not_sent(why) if why else None
 
     def _patch_within_budget(self, write: PatchNode, holds: Holds) -> Result:
-        entry = InFlight(step=write.step, node_version=write.node_version, at=self._client.now())
+        entry = InFlight(
+            step=write.step, node_version=write.patch.node_version, at=self._client.now()
+        )
         try:
             self._lease.announce(entry)
         except ApiError as error:
@@ -117,7 +106,7 @@ class Writer:
 
     def _patch(self, write: PatchNode) -> Result:
         try:
-            write.patch.send(self._client)
+            send_patch(self._client, write.patch)
         except ApiError as error:
             return _result_of(error)
         return Result(Outcome.DONE)
@@ -134,8 +123,7 @@ class Writer:
         except ApiError as error:
             # Never FAILED, which would spend an attempt on an eviction that was not sent.
             return Result(Outcome.OVERTAKEN if error.status == 404 else Outcome.DENIED, str(error))
-        meant_finished = write.step.finding == Code.POD_REJECTED_AT_ADMISSION
-        if pod.metadata.uid != write.pod_uid or pod.terminating or pod.finished != meant_finished:
+        if pod.metadata.uid != write.pod_uid or pod.terminating or pod.finished != write.finished:
             return Result(Outcome.OVERTAKEN, "the pod has ended already")
         if held := self._held(write, holds):
             return held

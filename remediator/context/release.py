@@ -53,6 +53,11 @@ def release_block(
     return None
 
 
+def is_well(node: NodeContext, findings: list[Finding]) -> bool:
+    """Whether a fresh and complete report shows no fault, not even a suspected one."""
+    return node.report is not None and is_conclusive(node) and not any(map(is_fault, findings))
+
+
 def can_wait(node: NodeContext, findings: list[Finding]) -> bool:
     """Whether all that calls for a cordon is a GPU that still works, as with a pending remap."""
     reasons = cordon_reasons(findings)

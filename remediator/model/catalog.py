@@ -147,9 +147,9 @@ class Code(StrEnum):
     MAINTENANCE_STUCK = "maintenance-stuck", CodeInfo(
         caused_by=same(Link.VENDOR, T.CARD_FAULT, "driver-version-mismatch"),
     )
-    NODE_AWAITING_RELEASE = "node-awaiting-release"
+    NODE_AWAITING_RELEASE = "node-awaiting-release", CodeInfo((T.DELAYS_RELEASE,))
     BREAKER_TRIPPED = "breaker-tripped"
-    REPORT_STALE = "report-stale"
+    REPORT_STALE = "report-stale", CodeInfo((T.DELAYS_RELEASE,))
     CHECK_FAILED = "check-failed"
     # fmt: on
 

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from remediator.model.catalog import Code
+from remediator.model.catalog import Code, codes_with
 from remediator.model.cordon import CordonRecord
 from remediator.model.finding import Finding
 from remediator.model.history import PastIncident
 from remediator.model.remedies import ALWAYS_REMEDIED, CARD_FAULTS, FAULTS, has_remedy
+from remediator.model.traits import Trait
 
 HORIZON = timedelta(days=90)
 REPEAT_WITHIN = timedelta(days=7)
-_BEAR_ON_SETTLING = {*FAULTS, Code.REPORT_STALE, Code.NODE_AWAITING_RELEASE} - {
+_BEAR_ON_SETTLING = {*FAULTS, *codes_with(Trait.DELAYS_RELEASE)} - {
     Code.POD_REJECTED_AT_ADMISSION  # its leftovers stay open for days
 }
 

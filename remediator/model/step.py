@@ -6,24 +6,27 @@ from enum import StrEnum
 from msgspec import Struct
 
 
-class Action(StrEnum):
+class ActionName(StrEnum):
+    """The actions that other code asks about. `remedy/workflows.py` has them all."""
+
     CORDON = "cordon"
     RESTART_PLUGIN = "restart-plugin"
     UNCORDON = "uncordon"
     EVICT_POD = "evict-pod"
     HAND_OFF = "hand-off"
     TAKE_BACK = "take-back"
-    NOTE_DRAIN = "note-drain"
 
 
 class Step(Struct, frozen=True, kw_only=True):
-    action: Action
+    action: str
     node: str
     node_uid: str
     pod: str | None = None  # namespace/name
     pod_uid: str | None = None
     pod_created: datetime | None = None
     workload: str | None = None  # Kind namespace/name, at the top of the pod's owner chain
+    workflow: str = ""
+    stage: str = ""
     finding: str
     finding_id: str
     blocked_by: str | None = None  # the first rail that holds the step back

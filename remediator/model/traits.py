@@ -30,6 +30,7 @@ class Trait(StrEnum):
     # What it means for a cordon.
     CORDONS = auto()
     MUST_SETTLE = auto()  # the cordon stays until the fault has been away for a while
+    DELAYS_RELEASE = auto()  # it is no fault, but that while counts from its end too
     NEEDS_REBOOT = auto()
 
     # How to read an error text that points to it.

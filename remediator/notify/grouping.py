@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import ActionName, Attempt, Outcome, Step
 from remediator.notify.cache import OutboxCache
 from remediator.notify.thread import Problem, SlackThread, State, Status
 from remediator.notify.wording import attempt_line
@@ -247,8 +247,8 @@ def _related_thread(
 
 
 def _holds_cordon(thread: SlackThread, plan: list[Step]) -> bool:
-    return thread.done.get(Action.CORDON, 0) > thread.done.get(Action.UNCORDON, 0) or any(
-        step.action is Action.UNCORDON and step.finding_id in thread.problems for step in plan
+    return thread.done.get(ActionName.CORDON, 0) > thread.done.get(ActionName.UNCORDON, 0) or any(
+        step.action == ActionName.UNCORDON and step.finding_id in thread.problems for step in plan
     )
 
 
@@ -262,9 +262,9 @@ def _forget_old_problems(thread: SlackThread) -> None:
     thread.needs_person = [key for key in thread.needs_person if key in thread.problems]
 
 
-def _target(step: Step) -> tuple[Action, str | None]:
+def _target(step: Step) -> tuple[str, str | None]:
     return step.action, step.pod_uid
 
 
-def _without_wording(step: Step) -> tuple[Action, str | None, str | None, bool]:
+def _without_wording(step: Step) -> tuple[str, str | None, str | None, bool]:
     return *_target(step), step.blocked_by, step.blocked_reason is None

@@ -4,7 +4,7 @@ import logging
 
 from remediator.model.catalog import Code
 from remediator.model.remedies import CARD_FAULTS
-from remediator.model.step import Action
+from remediator.model.step import ActionName
 from remediator.model.text import count
 from remediator.notify.cache import OutboxCache
 from remediator.notify.grouping import RELAPSE_SECONDS, is_followed
@@ -90,7 +90,7 @@ def _needs_person(problem: Problem, now: float, closing: bool) -> bool:
 
 def _ending(thread: SlackThread) -> Status:
     # A cordon cures nothing, and no step cures a card: they only keep pods away.
-    cured = Action.RESTART_PLUGIN in thread.done or Action.EVICT_POD in thread.done
+    cured = ActionName.RESTART_PLUGIN in thread.done or ActionName.EVICT_POD in thread.done
     if cured and not any(finding.code in CARD_FAULTS for finding in thread.findings):
         return Status.REPAIRED
     return Status.RESOLVED if thread.done or thread.was_harmful else Status.NOTED

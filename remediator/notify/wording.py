@@ -3,27 +3,9 @@
 from collections import Counter
 from datetime import UTC
 
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.text import count
-
-# action: (to do, done, counted as)
-_WORDS: dict[str, tuple[str, str, str]] = {
-    Action.CORDON: ("cordon the node", "cordoned the node", "cordon"),
-    Action.RESTART_PLUGIN: (
-        "restart the device plugin",
-        "restarted the device plugin",
-        "plugin restart",
-    ),
-    Action.UNCORDON: ("uncordon the node", "uncordoned the node", "uncordon"),
-    Action.EVICT_POD: ("evict", "evicted", "eviction"),
-    Action.HAND_OFF: ("hand the node off", "handed the node off", "hand-off"),
-    Action.TAKE_BACK: ("take the node back", "took the node back", "take-back"),
-    Action.NOTE_DRAIN: ("note someone's drain", "noted someone's drain", "noted drain"),
-}
-
-
-def _words(action: str) -> tuple[str, str, str]:
-    return _WORDS.get(action, (action, action, action))
+from remediator.remedy.engine import wording_of
 
 
 def _with_pod(verb: str, step: Step) -> str:
@@ -31,7 +13,7 @@ def _with_pod(verb: str, step: Step) -> str:
 
 
 def step_line(step: Step) -> str:
-    line = _with_pod(_words(step.action)[0], step)
+    line = _with_pod(wording_of(step.action).to_do, step)
     if step.blocked_by:
         return f"{line}: held by {step.blocked_by}, {step.blocked_reason}"
     return f"{line}, again: {step.blocked_reason}" if step.blocked_reason else line
@@ -39,7 +21,7 @@ def step_line(step: Step) -> str:
 
 def attempt_line(attempt: Attempt) -> str:
     step, time = attempt.step, attempt.at.astimezone(UTC).strftime("%H:%M:%S")
-    to_do, done, _ = _words(step.action)
+    to_do, done, *_ = wording_of(step.action)
     if attempt.outcome is Outcome.DONE:
         return f"{time} {_with_pod(done, step)}"
     outcome = ": ".join(filter(None, (attempt.outcome or "outcome unknown", attempt.detail)))
@@ -47,4 +29,4 @@ def attempt_line(attempt: Attempt) -> str:
 
 
 def totals(done: Counter[str]) -> str:
-    return ", ".join(count(number, _words(action)[2]) for action, number in done.items())
+    return ", ".join(count(number, wording_of(action).noun) for action, number in done.items())

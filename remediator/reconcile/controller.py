@@ -20,7 +20,7 @@ from remediator.listener import Health, Listener
 from remediator.model.clock import Clock
 from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
-from remediator.model.step import Action, Outcome, Step
+from remediator.model.step import ActionName, Outcome, Step
 from remediator.model.view import Kind, View
 from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
@@ -29,10 +29,10 @@ from remediator.reconcile.listeners import Listeners
 from remediator.reconcile.reconciler import Assessment, Plans, Reconciler
 from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, WorkQueue
 from remediator.reconcile.write_gate import WriteGate
-from remediator.remedy.plan import next_step, waits_for_room
+from remediator.remedy.engine import next_step, waits_for_room
 
 # These need not wait for the owners and budgets of the pods that may have to leave.
-_BEFORE_EVICTIONS = (Action.CORDON, Action.RESTART_PLUGIN, Action.TAKE_BACK)
+_BEFORE_EVICTIONS = (ActionName.CORDON, ActionName.RESTART_PLUGIN, ActionName.TAKE_BACK)
 _EXPLANATIONS = {Kind.EVENT, Kind.LOG}
 # Tenants can make new failing pods without end.
 _FIRST_LOOKUP_SECONDS = 20
@@ -80,7 +80,7 @@ class Controller:
         self._awaiting_lookups: dict[str, set[Kind]] = {}
         self._unreadable: dict[Kind, Unreadable] = {}  # the last failure to read each
         # By node and action, why the last try failed, until one works.
-        self.failed_writes: dict[tuple[str, Action], tuple[str | None, str]] = {}
+        self.failed_writes: dict[tuple[str, str], tuple[str | None, str]] = {}
         self._due_jobs = set(Job)
         self._missed_news = True  # so any node may have changed unseen
         self._resync_overdue_at = self._prune_at = math.inf
@@ -343,7 +343,7 @@ class Controller:
         if dispatcher:
             if settled := dispatcher.settled(self._view):
                 due.update(step.node for step in settled)
-                if any(step.action is not Action.EVICT_POD for step in settled):
+                if any(step.action != ActionName.EVICT_POD for step in settled):
                     queue.routine.update(self._waiting_for_budget())
             due = {name for name in due if not dispatcher.is_busy_with(name)}
         for name in due:

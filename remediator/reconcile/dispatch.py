@@ -3,18 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
-from remediator.cluster import patches
-from remediator.cluster.writer import EvictPod, Holds, PatchNode, Result, Write, Writer, not_sent
+from remediator.cluster.writer import Holds, Result, Writer, not_sent
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.model.clock import Clock
-from remediator.model.cordon import CordonRecord, read_cordon_record
-from remediator.model.handoff import HandOffRecord
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import View
-from remediator.remedy.marks import cordon_record_for, hand_off_record_for
+from remediator.remedy.engine import write_for
 
 _WRITERS = 8
 # How long to watch for the effect of a write that may not have had one.
@@ -54,7 +51,7 @@ class Dispatcher:
         self._holds = holds
         self._tell = tell
         self._confinement = confinement
-        self._put_off_until: dict[tuple[str, Action], float] = {}
+        self._put_off_until: dict[tuple[str, str], float] = {}
         self._pool = new_pool(_WRITERS)
         self._under_way: dict[str, _UnderWay] = {}
         self._trip_again_at = 0.0
@@ -139,31 +136,6 @@ class Dispatcher:
 
     def close(self) -> None:
         self._pool.shutdown()
-
-
-def write_for(step: Step, diagnosis: NodeDiagnosis) -> Write:
-    context, node = diagnosis.context, diagnosis.context.object
-    match step.action:
-        case Action.CORDON:
-            patch = patches.set_cordon(node, cordon_record_for(context, step))
-        case Action.UNCORDON:
-            patch = patches.lift_cordon(node)
-        case Action.HAND_OFF:
-            message = next(f.summary for f in diagnosis.findings if f.id == step.finding_id)
-            patch = patches.set_hand_off(
-                node, hand_off_record_for(context, step), message, context.now
-            )
-        case Action.TAKE_BACK:
-            patch = patches.remove_hand_off(node, context.hand_off or HandOffRecord())
-        case Action.NOTE_DRAIN:
-            patch = patches.note_drain(node, read_cordon_record(node) or CordonRecord())
-        case Action.RESTART_PLUGIN | Action.EVICT_POD:
-            if not (step.pod and step.pod_uid):
-                raise ValueError("it names no pod")
-            return EvictPod(step, step.pod, step.pod_uid)
-        case _:
-            assert_never(step.action)
-    return PatchNode(step, patch, node.metadata.resource_version)
 
 
 def _shows(view: View, entry: _UnderWay) -> bool:

@@ -29,9 +29,9 @@ from remediator.reconcile.inventories import Inventories, observation_of
 from remediator.reconcile.record_failures import RecordFailures
 from remediator.reconcile.timelines import Timelines
 from remediator.remedy.budget import Budget
-from remediator.remedy.draft import RailContext
+from remediator.remedy.engine import plan_nodes
 from remediator.remedy.journal import InFlight, Journal
-from remediator.remedy.plan import plan_nodes
+from remediator.remedy.rail import RailContext
 from remediator.store.store import Store
 
 Plans = dict[str, list[Step]]

@@ -6,7 +6,7 @@ from remediator.model.catalog import Severity, codes_with
 from remediator.model.finding import Finding
 from remediator.model.rail import TEMPORARY, RailName
 from remediator.model.remedies import CARD_FAULTS
-from remediator.model.step import Action, Step
+from remediator.model.step import ActionName, Step
 from remediator.model.traits import Trait
 
 
@@ -22,7 +22,7 @@ def attention(finding: Finding, plan: list[Step], *, dry_run: bool) -> Attention
         return Attention.NONE
     steps = [step for step in plan if step.finding_id in (finding.id, finding.caused_by)]
     # Each step waits for those before it, but no eviction waits for another.
-    gates = [step for step in plan if step.action is not Action.EVICT_POD]
+    gates = [step for step in plan if step.action != ActionName.EVICT_POD]
     if dry_run or any(map(_keeps_failing, steps + gates)):
         return Attention.NEEDS_PERSON
     # A broken card needs its person whether or not its pods have ended.

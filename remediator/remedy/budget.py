@@ -1,6 +1,7 @@
 """How many nodes may be out at once. Counted from the Nodes, so a restart forgets nothing."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -17,7 +18,7 @@ from remediator.model.objects import Node
 from remediator.model.orders import breaker_reset_at, breaker_tripped
 from remediator.model.rail import Block, RailName
 from remediator.model.scheduling import untolerated_taints
-from remediator.model.step import Action, Step
+from remediator.model.step import ActionName, Step
 from remediator.model.text import count, duration, some_of
 
 
@@ -32,7 +33,7 @@ class Budget:
         self.urgent -= {name for name in self.urgent if name not in fleet.view.nodes}
         self._fleet = fleet
         self._nodes = fleet.view.nodes.values()
-        self._reserved: dict[Action, set[str]] = {action: set() for action in Action}
+        self._reserved: defaultdict[str, set[str]] = defaultdict(set)
         self._uncounted = (node for node in self._nodes if is_gpu_node(fleet.view, node))
         self._gpu_nodes = 0
         for step in under_way:
@@ -43,12 +44,12 @@ class Budget:
 
     def cordon_overrun(self, *, can_wait: bool) -> Block | None:
         """A fault that can wait leaves room for every urgent one."""
-        taken = self._cordoned | self._reserved[Action.CORDON]
+        taken = self._cordoned | self._reserved[ActionName.CORDON]
         wanted = len(taken | self.urgent if can_wait else taken) + 1
         limit = self._cordon_limit(at_most=wanted)
         if wanted <= limit:
             return None
-        if not can_wait and len(taken - self._reserved[Action.UNCORDON]) < limit:
+        if not can_wait and len(taken - self._reserved[ActionName.UNCORDON]) < limit:
             return Block(RailName.MAKING_ROOM, "another node's cordon is being lifted")
         return Block(
             RailName.CORDON_BUDGET,
@@ -61,8 +62,8 @@ class Budget:
         """For the urgent nodes, after the cordons that are being lifted."""
         if not self.urgent:
             return False
-        staying = self._cordoned - self._reserved[Action.UNCORDON]
-        wanted = len(staying | self._reserved[Action.CORDON] | self.urgent)
+        staying = self._cordoned - self._reserved[ActionName.UNCORDON]
+        wanted = len(staying | self._reserved[ActionName.CORDON] | self.urgent)
         return wanted > self._cordon_limit(at_most=wanted)
 
     def _cordon_limit(self, *, at_most: int) -> int:
@@ -71,7 +72,7 @@ class Budget:
 
     def hand_off_overrun(self) -> Block | None:
         limit = self._fleet.policy.limits.handed_off_nodes
-        if len(self._handed_off | self._reserved[Action.HAND_OFF]) < limit:
+        if len(self._handed_off | self._reserved[ActionName.HAND_OFF]) < limit:
             return None
         reason = f"at most {count(limit, 'node')} may be handed off at once (limits.handedOffNodes)"
         return Block(RailName.HAND_OFF_BUDGET, reason)
@@ -79,7 +80,7 @@ class Budget:
     def is_last(self, node: Node) -> bool:
         """A node with a taint that this one lacks, as the control plane has, is no substitute."""
         own = {str(taint) for taint in node.spec.taints}
-        leaving = self._reserved[Action.CORDON] | {node.name}
+        leaving = self._reserved[ActionName.CORDON] | {node.name}
         return not any(
             not (other.name in leaving or other.spec.unschedulable or other.not_ready)
             and all(str(taint) in own for taint in untolerated_taints(other, ()))

@@ -9,14 +9,14 @@ from msgspec import Struct
 from exporter.report.schema import Timestamp
 from remediator.context.node import NodeContext
 from remediator.model.objects import Pod
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import ActionName, Attempt, Outcome, Step
 from remediator.model.view import View
 
 # The API server stamps whole seconds, and our idea of its clock is no finer.
 _CLOCK_SLACK = timedelta(seconds=2)
 # A late patch needs the Node unchanged, and by default a kubelet writes it every five minutes.
 LATEST_ARRIVAL = timedelta(minutes=6)
-BUDGETED = (Action.CORDON, Action.HAND_OFF)
+BUDGETED = (ActionName.CORDON, ActionName.HAND_OFF)
 
 _ById = dict[int, Attempt]
 
@@ -40,8 +40,8 @@ class Journal:
     ) -> None:
         self._inherited = tuple(inherited)
         self._all: _ById = {}
-        self._by_node: defaultdict[tuple[str, Action], _ById] = defaultdict(dict)
-        self._by_target: defaultdict[tuple[str, Action], _ById] = defaultdict(dict)
+        self._by_node: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
+        self._by_target: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
         self._by_workload: defaultdict[str, _ById] = defaultdict(dict)
         self._unanswered: _ById = {}
         for attempt in attempts:
@@ -74,21 +74,21 @@ class Journal:
         for attempt in kept:
             self.put(attempt)
 
-    def on_node(self, node: NodeContext, action: Action) -> list[Attempt]:
+    def on_node(self, node: NodeContext, action: str) -> list[Attempt]:
         return list(self._by_node.get((node.metadata.uid, action), {}).values())
 
-    def on_target(self, node: NodeContext, action: Action, pod: Pod | None) -> list[Attempt]:
+    def on_target(self, node: NodeContext, action: str, pod: Pod | None) -> list[Attempt]:
         """The tries of one write: to this pod, or with none to the Node."""
         return list(self._by_target.get(((pod or node.object).metadata.uid, action), {}).values())
 
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())
 
-    def may_yet_arrive(self, action: Action, view: View, now: datetime) -> list[Step]:
+    def may_yet_arrive(self, action: str, view: View, now: datetime) -> list[Step]:
         """Writes that got no answer, our own or an earlier leader's."""
         steps = [each.step for each in self._unanswered.values() if now - each.at < LATEST_ARRIVAL]
         steps += [each.step for each in self._inherited if each.may_arrive(view, now)]
-        return [step for step in steps if step.action is action]
+        return [step for step in steps if step.action == action]
 
     def generations_evicted(self, workload: str, pod: Pod) -> int:
         """How many of the pod's forebears we evicted: eight replicas moved once count as one."""

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, RowMapping, bindparam, delete, insert, select
 
 from remediator.model.catalog import Severity
 from remediator.model.finding import Confidence
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome, Step
 from remediator.store.tables import actions, incidents
 
 _WHAT_MAKES_A_STEP = ("action", "node_uid", "pod", "pod_uid", "blocked_by")
@@ -65,9 +65,7 @@ def set_outcome(
 
 
 def live_attempts(connection: Connection, since: datetime) -> list[Attempt]:
-    # After a downgrade the journal may hold actions and outcomes that this release lacks.
-    known = actions.c.action.in_(list(Action))
-    query = select(actions).filter_by(dry_run=False).where(actions.c.at >= since, known)
+    query = select(actions).filter_by(dry_run=False).where(actions.c.at >= since)
     rows = connection.execute(query.order_by(actions.c.at, actions.c.id)).mappings()
     return [_attempt(row) for row in rows]
 
@@ -106,8 +104,7 @@ def _incident_of(
 
 
 def _attempt(row: RowMapping) -> Attempt:
-    step = {name: row[name] for name in Step.__struct_fields__}
-    step["action"] = Action(row["action"])
+    step = {name: row[name] for name in Step.__struct_fields__ if name in row}
     return Attempt(
         id=row["id"],
         step=Step(**step),

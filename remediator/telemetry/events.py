@@ -9,21 +9,13 @@ from remediator.listener import Health, Listener
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Finding
 from remediator.model.rail import TEMPORARY
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.traits import Trait
 from remediator.model.view import View
+from remediator.remedy.engine import wording_of
 from remediator.telemetry.event_sender import Event, Subject
 from remediator.telemetry.said import Said
 
-_DONE = {
-    Action.CORDON: ("GPUNodeCordoned", "Cordoned the node"),
-    Action.UNCORDON: ("GPUNodeUncordoned", "Lifted the cordon"),
-    Action.RESTART_PLUGIN: ("GPUPluginRestarted", "Restarted the device plugin"),
-    Action.EVICT_POD: ("GPUPodEvicted", "Evicted the pod"),
-    Action.HAND_OFF: ("GPUNodeHandedOff", "Handed the node to another tool"),
-    Action.TAKE_BACK: ("GPUNodeTakenBack", "Withdrew the hand-off"),
-    Action.NOTE_DRAIN: ("GPUNodeDrained", "Noted that someone has drained the node"),
-}
 # Strongest first, by the exporter's word for each.
 _NEEDS = {
     "service": ("GPUNeedsReplacement", "gpu-warden cannot replace or service a card"),
@@ -67,7 +59,8 @@ class EventReporter(Listener):
     def attempted(self, attempt: Attempt) -> None:
         step, self._first_sight = attempt.step, False
         if attempt.outcome is Outcome.DONE:
-            reason, done = _DONE[step.action]
+            wording = wording_of(step.action)
+            reason, done = wording.event_reason, wording.done.capitalize()
             message = f"{' '.join(filter(None, (done, step.pod)))} for {step.finding}."
             self._put(_subjects(step), reason, message, f"{step.finding_id} {attempt.id}")
         elif attempt.outcome in (Outcome.DENIED, Outcome.FAILED):

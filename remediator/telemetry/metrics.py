@@ -25,8 +25,9 @@ from remediator.model.history import Change, ChangeKind
 from remediator.model.orders import everything_paused
 from remediator.model.rail import RailName
 from remediator.model.remedies import ALWAYS_REMEDIED
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.view import Lookup
+from remediator.remedy.workflows import ACTIONS
 from remediator.telemetry.event_sender import EventSender
 from remediator.telemetry.node_metrics import NodeMetrics, gauge
 from remediator.telemetry.said import Said
@@ -105,7 +106,7 @@ class Metrics(Listener, Collector):
     def attempted(self, attempt: Attempt) -> None:
         step = attempt.step
         self._actions.labels(step.action, attempt.outcome).inc()
-        undoing = step.action in (Action.UNCORDON, Action.TAKE_BACK, Action.NOTE_DRAIN)
+        undoing = ACTIONS[step.action].is_cleanup
         if attempt.outcome is Outcome.DONE and not undoing:
             self._worked_on.setdefault(step.node, set()).add(step.finding_id)
 
@@ -179,7 +180,7 @@ class Metrics(Listener, Collector):
             self._changes.labels(kind)
         for rail in RailName:
             self._blocks.labels(rail)
-        for action, outcome in product(Action, Outcome):
+        for action, outcome in product(ACTIONS, Outcome):
             if outcome is not Outcome.PLANNED:
                 self._actions.labels(action, outcome)
         for code in Code:

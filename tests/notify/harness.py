@@ -6,7 +6,7 @@ from itertools import count
 
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, finding_id
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import ActionName, Attempt, Outcome, Step
 from remediator.notify.grouping import NodeSummary
 from remediator.notify.pipeline import Pipeline
 from remediator.notify.settings import slack_settings
@@ -62,10 +62,10 @@ OLD_DRIFT = finding(Code.GPU_UUID_DRIFT, severity=Severity.INFO)
 STALE = finding(Code.PLUGIN_STALE_INVENTORY, cause=DRIFT)
 PINNED = finding(Code.POD_PINNED_TO_VANISHED_GPU, cause=DRIFT, pods=("ml/train-0",))
 REPAIR = [
-    step(Action.CORDON, STALE),
-    step(Action.RESTART_PLUGIN, STALE, "kube-system/plugin"),
-    step(Action.UNCORDON, STALE),
-    step(Action.EVICT_POD, PINNED, "ml/train-0"),
+    step(ActionName.CORDON, STALE),
+    step(ActionName.RESTART_PLUGIN, STALE, "kube-system/plugin"),
+    step(ActionName.UNCORDON, STALE),
+    step(ActionName.EVICT_POD, PINNED, "ml/train-0"),
 ]
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence
 from remediator.model.rail import RailName
-from remediator.model.step import Action, Outcome
+from remediator.model.step import ActionName, Outcome
 from remediator.notify.pipeline import NodeGone
 from tests.notify.conftest import by_webhook, either_way
 from tests.notify.harness import DRIFT, NODE, OLD_DRIFT, PINNED, REPAIR, STALE, finding, step
@@ -66,7 +66,7 @@ def test_a_repair_that_gets_stuck_interrupts_once_and_says_what_is_needed(notifi
     notifier.see(DRIFT, STALE, PINNED, plan=REPAIR)
     notifier.wait(70)
     held = step(
-        Action.EVICT_POD, PINNED, "ml/train-0", RailName.NEEDS_APPROVAL, "remediator approve 1"
+        ActionName.EVICT_POD, PINNED, "ml/train-0", RailName.NEEDS_APPROVAL, "remediator approve 1"
     )
     for _ in range(3):
         notifier.see(DRIFT, PINNED, plan=[held])
@@ -82,7 +82,9 @@ def test_neither_a_pod_that_is_ending_nor_a_gap_between_steps_interrupts_anyone(
     notifier.did(REPAIR[3])
     notifier.see(PINNED)
     notifier.wait(10)
-    notifier.see(PINNED, plan=[step(Action.EVICT_POD, PINNED, "ml/train-0", RailName.TERMINATING)])
+    notifier.see(
+        PINNED, plan=[step(ActionName.EVICT_POD, PINNED, "ml/train-0", RailName.TERMINATING)]
+    )
     notifier.wait(600)
     assert titles(slack) == ["Being repaired: pod-pinned-to-vanished-gpu on gpu-1"]
 
@@ -115,20 +117,22 @@ def test_suspicions_and_the_cause_that_shows_later_are_one_incident(notifier, sl
     doubt = {"confidence": Confidence.SUSPECTED, "caused_by": None}
     notifier.see(replace(PINNED, **doubt), replace(other, **doubt))
     notifier.wait(30)
-    notifier.see(DRIFT, STALE, PINNED, other, plan=[*REPAIR, step(Action.EVICT_POD, other, "ml/b")])
+    notifier.see(
+        DRIFT, STALE, PINNED, other, plan=[*REPAIR, step(ActionName.EVICT_POD, other, "ml/b")]
+    )
     notifier.wait(30)
     assert titles(slack) == ["Being repaired: gpu-uuid-drift on gpu-1"]
     assert "suspected" not in slack.channel[0].shown
 
 
 def test_a_cordon_belongs_to_its_fault_until_it_is_lifted(notifier, slack):
-    cordon, uncordon = step(Action.CORDON, FAULT), step(Action.UNCORDON, FAULT)
+    cordon, uncordon = step(ActionName.CORDON, FAULT), step(ActionName.UNCORDON, FAULT)
     notifier.see(FAULT, plan=[cordon])
     notifier.did(cordon)
     notifier.see(FAULT)
     notifier.wait(7200)
     waiting = finding(Code.NODE_AWAITING_RELEASE, severity=Severity.WARNING)
-    notifier.see(waiting, plan=[step(Action.UNCORDON, FAULT, held=RailName.NEEDS_RELEASE)])
+    notifier.see(waiting, plan=[step(ActionName.UNCORDON, FAULT, held=RailName.NEEDS_RELEASE)])
     notifier.wait(30)
     assert waiting.fix in slack.channel[-1].shown
     notifier.see(plan=[uncordon])
@@ -142,7 +146,7 @@ def test_a_cordon_belongs_to_its_fault_until_it_is_lifted(notifier, slack):
 
 
 def test_a_step_for_a_finding_that_we_never_saw_is_told(notifier, slack):
-    uncordon = step(Action.UNCORDON, FAULT)
+    uncordon = step(ActionName.UNCORDON, FAULT)
     notifier.see(plan=[uncordon])
     notifier.did(uncordon)
     notifier.see()
@@ -250,7 +254,7 @@ def test_text_from_the_cluster_stays_text(start, slack, monkeypatch):
     monkeypatch.setenv("GPU_WARDEN_RUNBOOK_URL", "https://wiki.example/runbook?a=1&b=2")
     text = "<!channel> @here <https://x.example|click> ```*b*``` &lt; <@U1>"
     noisy = finding(summary=text, evidence=(text, "\0\x1b[2J\ud800\n"), fix=text)
-    evict = step(Action.EVICT_POD, noisy, "ml/a", RailName.BARE_POD, text)
+    evict = step(ActionName.EVICT_POD, noisy, "ml/a", RailName.BARE_POD, text)
     notifier = start()
     notifier.see(noisy, plan=[evict])
     notifier.did(evict, Outcome.DENIED, text)
@@ -268,7 +272,7 @@ def test_huge_incidents_and_digests_stay_within_the_limits(notifier, slack, lett
     huge = {"summary": text, "evidence": (text,) * 20, "fix": text}
     cause = finding(node=node, **huge)
     symptoms = [finding(PINNED.code, node, str(n), cause, **huge) for n in range(8)]
-    plan = [step(Action.EVICT_POD, each, "ml/a", RailName.BARE_POD, text) for each in symptoms]
+    plan = [step(ActionName.EVICT_POD, each, "ml/a", RailName.BARE_POD, text) for each in symptoms]
     notifier.see(cause, *symptoms, plan=plan, node=node)
     for each in plan:
         notifier.did(each, Outcome.FAILED, text)

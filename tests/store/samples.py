@@ -10,7 +10,7 @@ from exporter.report.schema import Gpu, Partition, Reason, Report, Source
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Machine, Stamp
-from remediator.model.step import Action, Step
+from remediator.model.step import ActionName, Step
 from remediator.store.database import Database
 from remediator.store.observations import Observation
 
@@ -71,7 +71,7 @@ def finding(key="f1", node="gpu-1", **fields):
     return Finding(id=key, node=node, **usual | fields)
 
 
-def step(action=Action.CORDON, key="f1", **fields):
+def step(action=ActionName.CORDON, key="f1", **fields):
     usual = {"node": "gpu-1", "node_uid": "uid-1", "finding": Code.POD_PINNED_TO_VANISHED_GPU}
     return Step(action=action, finding_id=key, **usual | fields)
 

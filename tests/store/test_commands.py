@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from remediator.cli import remediator
-from remediator.model.step import Action, Outcome
+from remediator.model.step import ActionName, Outcome
 from tests.lab import product
 from tests.store.samples import at, finding, gpu, machine, observe, report, step, uuid
 
@@ -20,7 +20,7 @@ def run(store, url):
     observe(store, machine("gpu-2"), report(1, gpu(1, 3)))
     store.sync_incidents({"gpu-1": [finding(devices=(A, B), summary=NASTY)]}, at(5), dry_run=False)
     store.sync_incidents({"gpu-2": [finding("f2", "gpu-2")]}, at(5), dry_run=True)
-    evict = step(Action.EVICT_POD, pod="ml/train-0")
+    evict = step(ActionName.EVICT_POD, pod="ml/train-0")
     [attempt] = store.record_intents([(evict, ["the id is gone"])], at(6), dry_run=False)
     store.record_outcome(attempt.id, Outcome.DONE, None, at(6))
     store.sync_incidents({"gpu-1": []}, at(7), dry_run=False)

@@ -2,7 +2,7 @@ import pytest
 
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence
-from remediator.model.step import Action, Attempt, Outcome
+from remediator.model.step import ActionName, Attempt, Outcome
 from tests.store.samples import at, connection_to, finding, statements, step
 
 
@@ -67,7 +67,7 @@ def test_two_processes_open_an_incident_once(store, other):
 def test_dry_runs_are_kept_apart_and_do_not_repeat_themselves(store, other):
     sync(store, 0, finding())
     sync(other, 0, finding(), dry_run=True)
-    intents = [(step(), ["why"]), (step(Action.EVICT_POD, pod="ml/a", pod_uid="1"), ["why"])]
+    intents = [(step(), ["why"]), (step(ActionName.EVICT_POD, pod="ml/a", pod_uid="1"), ["why"])]
     planned = other.record_intents(intents, at(1), dry_run=True)
     assert other.record_intents(intents, at(2), dry_run=True) == planned
     sync(other, 3, dry_run=True)
@@ -94,7 +94,9 @@ def test_the_first_blocked_step_is_noted_until_it_is_free(store):
 
 def test_an_intent_counts_before_it_has_an_outcome(store, other):
     sync(store, 0, finding())
-    evict = step(Action.EVICT_POD, pod="ml/a", pod_uid="1", pod_created=at(-9), workload="Job ml/a")
+    evict = step(
+        ActionName.EVICT_POD, pod="ml/a", pod_uid="1", pod_created=at(-9), workload="Job ml/a"
+    )
     store.record_intents([(step(), [])], at(0), dry_run=False)
     [intent] = store.record_intents([(evict, ["why"])], at(1), dry_run=False)
     assert other.attempts_since(at(1)) == [intent]
@@ -109,7 +111,7 @@ def test_an_intent_counts_before_it_has_an_outcome(store, other):
 def test_every_action_shows_under_an_incident(store):
     sync(store, 0, finding())
     sync(store, 1)
-    late, stray = step(Action.UNCORDON), step(Action.UNCORDON, "never-seen")
+    late, stray = step(ActionName.UNCORDON), step(ActionName.UNCORDON, "never-seen")
     store.record_intents([(late, []), (stray, [])], at(2), dry_run=False)
     assert [(i.finding_id, len(i.actions), i.closed_at) for i in store.incidents()] == [
         ("f1", 1, at(1)),

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
-from msgspec.structs import replace
 
 from remediator.cluster import lease
 from remediator.cluster.client import ApiError, Client
@@ -44,7 +43,6 @@ from tests.unit.remedy.scenes import (
     failing_node,
     marked,
     train,
-    tried,
 )
 
 
@@ -519,16 +517,3 @@ def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, mo
     assert rig.written == [("cordon", "gpu-1")]
     assert [finding.code for finding in diagnosis.findings] == ["gpu-fault", "check-failed"]
     assert "pending pods" in [gap.what for gap in diagnosis.unchecked]
-
-
-@pytest.mark.parametrize(
-    ("action", "pod", "error"),
-    [("reset", "ml/train-0", AssertionError), ("evict-pod", None, ValueError)],
-)
-def test_a_step_that_names_no_known_write_evicts_nothing(rig, action, pod, error):
-    rig.turn(cluster())
-    context = rig.context("gpu-1")
-    step = replace(tried("cordon").step, action=action, pod=pod, pod_uid="uid")
-
-    with pytest.raises(error):
-        dispatch.write_for(step, rig.reconciler.diagnose(context))

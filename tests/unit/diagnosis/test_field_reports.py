@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from remediator.model.step import Action, Outcome, Step
+from remediator.model.step import ActionName, Outcome, Step
 from remediator.store.store import Store
 from tests.unit.builders import (
     DAY,
@@ -547,7 +547,7 @@ def test_restarts_that_do_not_cure_it_end_with_a_person(tmp_path):
         for hours in (2, 1):
             at = NOW - timedelta(hours=hours)
             why = {"finding": finding["code"], "finding_id": finding["id"], "pod_uid": uid(hours)}
-            intents = [(Step(action=Action.RESTART_PLUGIN, **names, **why), ())]
+            intents = [(Step(action=ActionName.RESTART_PLUGIN, **names, **why), ())]
             (attempt,) = store.record_intents(intents, at, dry_run=False)
             store.record_outcome(attempt.id, Outcome.DONE, None, at)
 

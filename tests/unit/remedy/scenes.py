@@ -15,12 +15,12 @@ from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import diagnose_node
 from remediator.model.incidents import IncidentHistory
 from remediator.model.policy import Policy
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome, Step
 from remediator.remedy.attention import attention
 from remediator.remedy.budget import Budget
-from remediator.remedy.draft import RailContext
+from remediator.remedy.engine import plan_nodes
 from remediator.remedy.journal import Journal
-from remediator.remedy.plan import plan_nodes
+from remediator.remedy.rail import RailContext
 from tests.unit import builders as make
 from tests.unit.builders import MINUTE, NODE, NOW, gpu, gpu_id
 
@@ -165,7 +165,7 @@ def evicted(result):
 def tried(action, ago=MINUTE, outcome="done", *, node=NODE, pod=None, finding_id="", **step):
     """A row of the journal."""
     step = Step(
-        action=Action(action),
+        action=action,
         node=node,
         node_uid=make.node(node)["metadata"]["uid"],
         pod_uid=pod and pod["metadata"]["uid"],

@@ -12,7 +12,7 @@ from remediator.cli.config import load_policy
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
 from remediator.model.rail import TEMPORARY, RailName
-from remediator.model.step import Action
+from remediator.remedy.workflows import ACTIONS
 from tests.unit.builders import dry_run
 from tests.unit.remedy.histories.judge import Invariant
 from tests.unit.remedy.scenes import FAILED, cluster, evicted, marked, pinned, train
@@ -62,7 +62,7 @@ def test_every_rail_step_and_invariant_is_listed():
 
     assert list(rails) == list(RailName)
     assert {name for name, (_, temporary) in rails.items() if temporary == "yes"} == TEMPORARY
-    assert set(table(SAFETY, "step")) == set(Action)
+    assert set(table(SAFETY, "step")) == set(ACTIONS)
     assert [each for each in Invariant if each not in SAFETY.lower()] == []
 
 

@@ -5,7 +5,10 @@ from collections import Counter
 import pytest
 
 from remediator.model.cordon import read_cordon_record
-from remediator.model.step import Action
+from remediator.model.step import ActionName
+from remediator.remedy.actions.cordon import Cordon
+from remediator.remedy.actions.evict_pod import Evict
+from remediator.remedy.actions.restart_plugin import RestartPlugin
 from tests.unit.remedy.histories.history import live_through
 from tests.unit.remedy.histories.judge import Invariant, Violation
 
@@ -17,7 +20,7 @@ def test_the_invariants_hold():
     for seed in range(QUICK_SHARE):
         steps += live_through(seed).judge.steps
 
-    assert set(steps) == set(Action) - {Action.NOTE_DRAIN}  # nobody drains a node here
+    assert set(steps) == set(ActionName)
     assert steps.total() > 2 * QUICK_SHARE
 
 
@@ -49,27 +52,51 @@ def every_holding(node, gpu):
     return node.devices.pod_devices
 
 
+def without(action, *names):
+    return tuple(rail for rail in action.rails if rail.__name__ not in names)
+
+
 WITHOUT = {
     "sparing other GPUs' pods": (
-        "remedy.victims.unusable_devices",
+        "remedy.actions.evict_pod.unusable_devices",
         every_holding,
         Invariant.HEALTHY_POD,
     ),
-    "gpu-pods-remain": ("remedy.plan.hand_off_block", nothing, Invariant.HEALTHY_POD),
-    "cordon ownership": ("remedy.plan.our_cordon", any_marked_cordon, Invariant.FOREIGN_CORDON),
+    "gpu-pods-remain": ("remedy.actions.hand_off.HandOff.rails", (), Invariant.HEALTHY_POD),
+    "cordon ownership": (
+        "remedy.plan_builder.our_cordon",
+        any_marked_cordon,
+        Invariant.FOREIGN_CORDON,
+    ),
     "cordon-budget": ("remedy.budget.Budget.cordon_overrun", nothing, Invariant.BUDGET),
     "late writes": ("remedy.journal.Journal.may_yet_arrive", none_of_them, Invariant.BUDGET),
-    "restart-attempts": ("remedy.restarts._attempts_spent", nothing, Invariant.BUDGET),
+    "restart-attempts": (
+        "remedy.actions.restart_plugin.RestartPlugin.rails",
+        without(RestartPlugin, "restart_attempts", "node_attempts"),
+        Invariant.BUDGET,
+    ),
     "freshness": ("context.node.staleness", nothing, Invariant.EVIDENCE),
-    "a verified release": ("remedy.plan.release_block", nothing, Invariant.EVIDENCE),
-    "node-awaiting-release": ("context.release.awaiting_release", none_of_them, Invariant.TOLD),
-    "write-failing": ("remedy.attempts._lasting", nothing, Invariant.TOLD),
-    "stuck-terminating": ("remedy.restarts._hangs", nothing, Invariant.TOLD),
-    "paused": ("remedy.draft.halt", nothing, Invariant.CONSENT),
-    "maintenance": ("remedy.plan.stand_back", nothing, Invariant.CONSENT),
-    "overridden": ("remedy.cordons._overridden", nothing, Invariant.CONSENT),
-    "bare-pod": ("remedy.evictions._no_recreator", nothing, Invariant.CONSENT),
-    "gpu-not-healthy": ("remedy.restarts._unfit_gpu", nothing, Invariant.BROKEN_CARD),
+    "a verified release": ("remedy.actions.uncordon.release_block", nothing, Invariant.EVIDENCE),
+    "node-awaiting-release": ("diagnose.runner.awaiting_release", none_of_them, Invariant.TOLD),
+    "write-failing": ("remedy.rails.attempts._lasting", nothing, Invariant.TOLD),
+    "stuck-terminating": ("remedy.rails.restart.termination_block", nothing, Invariant.TOLD),
+    "paused": ("remedy.plan_builder.writes_stopped", nothing, Invariant.CONSENT),
+    "maintenance": ("remedy.engine.node_not_settled", nothing, Invariant.CONSENT),
+    "overridden": (
+        "remedy.actions.cordon.Cordon.rails",
+        without(Cordon, "overridden"),
+        Invariant.CONSENT,
+    ),
+    "bare-pod": (
+        "remedy.actions.evict_pod.Evict.rails",
+        without(Evict, "not_recreated"),
+        Invariant.CONSENT,
+    ),
+    "gpu-not-healthy": (
+        "remedy.actions.restart_plugin.RestartPlugin.rails",
+        without(RestartPlugin, "gpu_not_healthy"),
+        Invariant.BROKEN_CARD,
+    ),
     "settling": ("context.release._faults_under", none_of_them, Invariant.BROKEN_CARD),
 }
 

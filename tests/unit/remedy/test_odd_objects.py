@@ -5,7 +5,7 @@ import pytest
 from remediator.context import inspected_pods
 from remediator.diagnose.pods import pending
 from remediator.diagnose.vendors.nvidia import mig
-from remediator.remedy import plan
+from remediator.remedy.rails import cordon
 from tests.unit import builders as make
 from tests.unit.builders import NODE, diagnose, dry_run
 from tests.unit.remedy.scenes import FAILED, cluster, failing_node, marked
@@ -44,7 +44,7 @@ def raising_on_the_first_node(monkeypatch, module, name):
     monkeypatch.setattr(module, name, fails)
 
 
-@pytest.mark.parametrize(("module", "name"), [(mig, "_in_mig_mode"), (plan, "live_victims")])
+@pytest.mark.parametrize(("module", "name"), [(mig, "_in_mig_mode"), (cordon, "can_wait")])
 def test_an_exception_holds_its_node_alone(module, name, monkeypatch):
     raising_on_the_first_node(monkeypatch, module, name)
 

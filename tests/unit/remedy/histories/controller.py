@@ -15,9 +15,9 @@ from remediator.model.incidents import IncidentHistory
 from remediator.model.inventory import compare
 from remediator.model.step import Attempt
 from remediator.remedy.budget import Budget
-from remediator.remedy.draft import RailContext
+from remediator.remedy.engine import plan_nodes
 from remediator.remedy.journal import Journal
-from remediator.remedy.plan import plan_nodes
+from remediator.remedy.rail import RailContext
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections import Counter
 from enum import StrEnum
 
 from remediator.model import cordon, handoff, orders
-from remediator.model.step import Action
+from remediator.model.step import ActionName
 from remediator.remedy.attention import Attention, attention, is_moving
 
 _FRESH_SECONDS = 180
@@ -63,7 +63,7 @@ class Judge:
         _require(world.database.up, Invariant.EVIDENCE, f"{action} cannot be recorded")
         paused = orders.PAUSED_KEY in world.control or orders.PAUSED in machine.annotations
         _require(not paused, Invariant.CONSENT, f"{action} during a pause")
-        if action is Action.TAKE_BACK:
+        if action == ActionName.TAKE_BACK:
             return
         _require(self._is_fresh(machine), Invariant.EVIDENCE, f"{action} on a stale report")
         is_new = (
@@ -71,7 +71,7 @@ class Judge:
         ).total_seconds() < world.policy.timing.new_node_seconds
         at_rest = machine.ready and not machine.upgrading and not is_new
         _require(at_rest, Invariant.CONSENT, f"{action} on a node that is new, down or upgrading")
-        if action is not Action.UNCORDON:
+        if action != ActionName.UNCORDON:
             tripped = orders.BREAKER_KEY in world.control
             _require(not tripped, Invariant.BUDGET, f"{action} with the breaker tripped")
             if any(rule.mode == "ask" for rule in world.policy.rules):
@@ -142,15 +142,15 @@ class Judge:
         """A patch reaches the Node, perhaps long after it was sent."""
         machine, action, limits = write.machine, write.step.action, self._world.policy.limits
         machines = self._world.machines.values()
-        if action in (Action.CORDON, Action.UNCORDON):
+        if action in (ActionName.CORDON, ActionName.UNCORDON):
             _require(machine.cordoned_by != "person", Invariant.FOREIGN_CORDON, f"by {action}")
-        if action is Action.CORDON:
+        if action == ActionName.CORDON:
             self._cordons[machine] = write.epoch
             self._broken_at.pop(machine, None)
             limit = min(limits.cordoned_nodes, math.ceil(limits.cordoned_share * len(machines)))
             ours = sum(each.cordoned_by == "us" for each in machines)
             _require(ours < limit, Invariant.BUDGET, f"{ours + 1} nodes are cordoned")
-        elif action is Action.HAND_OFF:
+        elif action == ActionName.HAND_OFF:
             away = sum(handoff.ANNOTATION in each.annotations for each in machines)
             _require(away < limits.handed_off_nodes, Invariant.BUDGET, "too many hand-offs")
 

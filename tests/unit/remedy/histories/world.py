@@ -3,13 +3,10 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-import msgspec
-
 from remediator.model import cordon, handoff, orders
-from remediator.model.step import Action, Outcome, Step
+from remediator.model.step import ActionName, Outcome, Step
 from remediator.model.view import Kind, View
-from remediator.remedy.marks import cordon_record_for, hand_off_record_for
-from remediator.remedy.plan import next_step
+from remediator.remedy.engine import next_step, write_for
 from tests.unit.remedy.histories import objects
 from tests.unit.remedy.histories.controller import Controller, Database
 from tests.unit.remedy.histories.judge import Judge
@@ -132,17 +129,16 @@ class World:
             if step := next_step(plan):
                 self.story.append(("step", step.action, name, step.pod, step.finding))
                 self.judge.decided(step, self.machines[name])
-                writes.append(self._write(step, diagnosis.context))
+                writes.append(self._write(step, diagnosis))
         for write in writes:
             controller.record(write.step, self.now, self._send(write))
             self._due.add(write.machine.name)
 
-    def _write(self, step, node):
+    def _write(self, step, diagnosis):
         annotation = None
-        if step.action is Action.CORDON:
-            annotation = cordon_record_for(node, step).encode()
-        elif step.action is Action.HAND_OFF:
-            annotation = msgspec.json.encode(hand_off_record_for(node, step)).decode()
+        if step.action in (ActionName.CORDON, ActionName.HAND_OFF):
+            annotations = write_for(step, diagnosis).patch.body["metadata"]["annotations"]
+            annotation = annotations[f"gpuwarden.io/{step.action}"]
         machine = self.machines[step.node]
         return Write(step, machine, self._versions[step.node][0], annotation, machine.seen.epoch)
 
@@ -189,9 +185,9 @@ class World:
 
 def _patch(machine, action, annotation):
     key = handoff.ANNOTATION
-    if action in (Action.CORDON, Action.UNCORDON):
+    if action in (ActionName.CORDON, ActionName.UNCORDON):
         key = cordon.ANNOTATION
-        machine.cordoned_by = "us" if action is Action.CORDON else None
+        machine.cordoned_by = "us" if action == ActionName.CORDON else None
         machine.annotations.pop(orders.RELEASE, None)
     if annotation:
         machine.annotations[key] = annotation

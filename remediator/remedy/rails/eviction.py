@@ -8,14 +8,12 @@ from remediator.model.owners import Owner, owner_chain, workload_name
 from remediator.model.rail import Block, RailName
 from remediator.model.resources import gpu_requests
 from remediator.model.scheduling import has_labels
-from remediator.model.step import Action
 from remediator.model.text import count, excerpt, moment
 from remediator.model.view import Kind
-from remediator.remedy.attempts import retry_block
-from remediator.remedy.disruption import disruption_block
-from remediator.remedy.draft import RailContext
-from remediator.remedy.jobs import retries_left
-from remediator.remedy.permission import ask
+from remediator.remedy.rail import Proposal, RailContext
+from remediator.remedy.rails.disruption import disruption_block
+from remediator.remedy.rails.jobs import retries_left
+from remediator.remedy.rails.policy import ask
 
 _RECREATORS = (Kind.DEPLOYMENT, Kind.STATEFUL_SET, Kind.JOB)
 _OUR_NAME = "gpu-warden"
@@ -27,25 +25,30 @@ _DO_NOT_DISRUPT = {
 }
 
 
-def eviction_block(
-    node: NodeContext, finding_id: str, pod: Pod, guards: RailContext
-) -> Block | None:
-    chain, journal = owner_chain(node.view, pod), guards.journal
-    if block := _protected(pod) or _no_recreator(node, pod, chain):
-        return block
-    approved = orders.approved(node.object, finding_id)
-    if not approved and (block := _needs_a_person(node, pod, chain, guards)):
-        return ask(finding_id, block)
-    workload = workload_name(node.view, pod)
-    rounds = journal.generations_evicted(workload, pod)
-    if rounds >= node.policy.limits.workload_attempts:
-        reason = f"{workload} was moved {count(rounds, 'time')} lately (limits.workloadAttempts)"
-        return Block(RailName.WORKLOAD_ATTEMPTS, reason)
-    return (
-        disruption_block(node.view, pod)
-        or (None if approved else _job_is_behind(node, pod, chain, guards))
-        or retry_block(node, journal, Action.EVICT_POD, pod)
-    )
+def _pod_of(step: Proposal) -> Pod:
+    if step.pod is None:
+        raise ValueError(f"{step.action} names no pod")
+    return step.pod
+
+
+def needs_approval(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    if orders.approved(node.object, step.finding.id):
+        return None
+    block = _needs_a_person(node, _pod_of(step), state)
+    return block and ask(step.finding.id, block)
+
+
+def workload_attempts(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    workload = workload_name(node.view, _pod_of(step))
+    moves = state.journal.generations_evicted(workload, _pod_of(step))
+    if moves < node.policy.limits.workload_attempts:
+        return None
+    reason = f"{workload} was moved {count(moves, 'time')} lately (limits.workloadAttempts)"
+    return Block(RailName.WORKLOAD_ATTEMPTS, reason)
+
+
+def disruption_budget(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    return disruption_block(node.view, _pod_of(step))
 
 
 def termination_block(node: NodeContext, pod: Pod) -> Block | None:
@@ -63,7 +66,8 @@ def termination_block(node: NodeContext, pod: Pod) -> Block | None:
     )
 
 
-def _protected(pod: Pod) -> Block | None:
+def protected_pod(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    pod = _pod_of(step)
     if orders.opts_out(pod):
         return Block(RailName.PROTECTED_POD, f'the pod has the annotation {orders.EVICT}: "false"')
     if pod.metadata.labels.get("app.kubernetes.io/name") == _OUR_NAME:
@@ -73,7 +77,9 @@ def _protected(pod: Pod) -> Block | None:
     return None
 
 
-def _no_recreator(node: NodeContext, pod: Pod, chain: list[Owner]) -> Block | None:
+def not_recreated(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    pod = _pod_of(step)
+    chain = owner_chain(node.view, pod)
     if not chain:
         selector = node.policy.bare_pods.match_labels
         if orders.opts_in(pod) or (selector and has_labels(pod.metadata.labels, selector)):
@@ -98,9 +104,8 @@ def _is_ending(workload: Workload) -> bool:
     )
 
 
-def _needs_a_person(
-    node: NodeContext, pod: Pod, chain: list[Owner], guards: RailContext
-) -> Block | None:
+def _needs_a_person(node: NodeContext, pod: Pod, state: RailContext) -> Block | None:
+    chain = owner_chain(node.view, pod)
     top = chain[-1] if chain else None
     if group := group_of(pod):
         # The chain of a LeaderWorkerSet's worker ends at its leader pod.
@@ -109,7 +114,7 @@ def _needs_a_person(
     if top and not _is_plain_workload(top, pod):
         return _gang(node, pod, str(top))
     if top and top.workload and top.kind_name == Kind.JOB:
-        left = retries_left(top.workload, pod, guards.evicting[str(top)])
+        left = retries_left(top.workload, pod, state.evicting[str(top)])
         if left == 0:
             return Block(RailName.JOB_LAST_RETRY, f"{top} has no retry left: the eviction fails it")
         if left == 1:
@@ -121,19 +126,19 @@ def _needs_a_person(
     return None
 
 
-def _job_is_behind(
-    node: NodeContext, pod: Pod, chain: list[Owner], guards: RailContext
-) -> Block | None:
+def job_is_behind(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
     """Our copy of the Job may not count the pods that we have just evicted."""
+    pod = _pod_of(step)
+    chain = [] if orders.approved(node.object, step.finding.id) else owner_chain(node.view, pod)
     top = chain[-1] if chain else None
     if top is None or top.workload is None or top.kind_name != Kind.JOB:
         return None
     lately = {
         attempt.step.pod_uid
-        for attempt in guards.journal.evictions_from(str(top))
+        for attempt in state.journal.evictions_from(str(top))
         if node.seconds_since(attempt.at) < node.policy.timing.verify_seconds
     } - {pod.metadata.uid}
-    left = retries_left(top.workload, pod, len(lately) + guards.evicting[str(top)])
+    left = retries_left(top.workload, pod, len(lately) + state.evicting[str(top)])
     if left is None or left > 1:
         return None
     return Block(RailName.VERIFYING, f"waiting for {top} to count the pods that were just evicted")

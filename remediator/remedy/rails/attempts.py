@@ -4,61 +4,45 @@ from collections.abc import Callable
 from itertools import takewhile
 
 from remediator.context.node import NodeContext
-from remediator.model.catalog import Code
 from remediator.model.objects import Pod
 from remediator.model.rail import Block, RailName
-from remediator.model.step import Action, Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome
 from remediator.model.text import count, excerpt
 from remediator.remedy.journal import Journal, taking_effect
+from remediator.remedy.rail import Proposal, RailContext
 
 _LONGEST_RETRY_SECONDS = 600
 _TOLERATED_FAILURES = 2
-_SETBACKS = (Outcome.FAILED, Outcome.DENIED, Outcome.REFUSED)
+_FAILURES = (Outcome.FAILED, Outcome.DENIED, Outcome.REFUSED)
 
 
-def node_attempts_block(
-    node: NodeContext, journal: Journal, action: Action, *, spare_one: bool = False
+def node_attempts(
+    node: NodeContext, step: Proposal, state: RailContext, *, spare_one: bool = False
 ) -> Block | None:
-    tried, limit = (
-        len(taking_effect(journal.on_node(node, action))),
-        node.policy.limits.node_attempts,
-    )
+    action, limit = step.action, node.policy.limits.node_attempts
+    tried = len(taking_effect(state.journal.on_node(node, action)))
     if tried < (limit - 1 if spare_one and limit > 1 else limit):
         return None
     reason = f"{action} was tried {count(tried, 'time')} on this node lately (limits.nodeAttempts)"
     return Block(RailName.NODE_ATTEMPTS, reason)
 
 
-def budget_block(
-    node: NodeContext,
-    journal: Journal,
-    action: Action,
-    reserve: Callable[[Step], None],
-    overrun: Callable[[], Block | None],
+def within_budget(
+    node: NodeContext, step: Proposal, state: RailContext, overrun: Callable[[], Block | None]
 ) -> Block | None:
     """A write that may yet arrive keeps its place in the budget, and its node may use it."""
-    late = journal.may_yet_arrive(action, node.view, node.now)
-    if any(step.node_uid == node.metadata.uid for step in late):
+    late = state.journal.may_yet_arrive(step.action, node.view, node.now)
+    if any(each.node_uid == node.metadata.uid for each in late):
         return None
-    for step in late:
-        if step.node in node.view.nodes:
-            reserve(step)
+    for each in late:
+        if each.node in node.view.nodes:
+            state.budget.reserve(each)
     return overrun()
 
 
-def clearing_allowance(node: NodeContext, journal: Journal) -> int:
-    """How many more rejected pods may be cleared from the node in this minute."""
-    newest_first = reversed(journal.on_node(node, Action.EVICT_POD))
-    recent = takewhile(lambda attempt: node.seconds_since(attempt.at) < 60, newest_first)
-    cleared = sum(attempt.step.finding == Code.POD_REJECTED_AT_ADMISSION for attempt in recent)
-    return node.policy.limits.rejected_pods_per_minute - cleared
-
-
-def retry_block(
-    node: NodeContext, journal: Journal, action: Action, pod: Pod | None = None
-) -> Block | None:
+def retry_wait(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
     """Back off, twice as long each time, while the same write keeps failing."""
-    failures = _failures(journal.on_target(node, action, pod))
+    failures = _failures(state.journal.on_target(node, step.action, step.pod))
     if not failures:
         return None
     first_wait = node.policy.timing.retry_seconds
@@ -69,8 +53,8 @@ def retry_block(
     return _lasting(failures) or last
 
 
-def lasting_setback(
-    node: NodeContext, journal: Journal, action: Action, pod: Pod | None
+def lasting_failure(
+    node: NodeContext, journal: Journal, action: str, pod: Pod | None
 ) -> Block | None:
     """Why a write is not expected to work, although it is tried again."""
     return _lasting(_failures(journal.on_target(node, action, pod)))
@@ -78,7 +62,7 @@ def lasting_setback(
 
 def _failures(attempts: list[Attempt]) -> list[Attempt]:
     """Those since the last that went through, newest first."""
-    return list(takewhile(lambda attempt: attempt.outcome in _SETBACKS, reversed(attempts)))
+    return list(takewhile(lambda attempt: attempt.outcome in _FAILURES, reversed(attempts)))
 
 
 def _lasting(failures: list[Attempt]) -> Block | None:

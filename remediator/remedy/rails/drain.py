@@ -7,9 +7,10 @@ from remediator.model.cordon import CordonRecord
 from remediator.model.drains import evicted_at, is_left_by_a_drain
 from remediator.model.objects import Pod
 from remediator.model.rail import Block, RailName
-from remediator.model.step import Action
-from remediator.remedy.disruption import disruption_block
+from remediator.model.step import ActionName
 from remediator.remedy.journal import Journal, taking_effect
+from remediator.remedy.rail import Proposal, RailContext
+from remediator.remedy.rails.disruption import disruption_block
 
 # kubectl sends a drain's evictions a few each second.
 _DRAIN_SECONDS = 60
@@ -24,8 +25,11 @@ def is_drained(node: NodeContext, record: CordonRecord, journal: Journal) -> boo
     return all(disruption_block(node.view, pod) for pod in staying if _predates(pod, record))
 
 
-def drain_block(node: NodeContext, record: CordonRecord, journal: Journal) -> Block | None:
-    """Keeps the release back while a drain is not in our mark yet."""
+def drained(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    """Keeps the release back while a drain is not in our record yet."""
+    record, journal = step.outlook.our_cordon, state.journal
+    if record is None:
+        return None
     if is_drained(node, record, journal):
         return Block(RailName.NEEDS_RELEASE, "someone has drained the node")
     latest = max(_others_evictions(node, record, journal), default=None)
@@ -46,7 +50,7 @@ def _others_evictions(node: NodeContext, record: CordonRecord, journal: Journal)
         if node.seconds_since(at) < window
         and _predates(pod, record)
         and not is_left_by_a_drain(pod)
-        if not taking_effect(journal.on_target(node, Action.EVICT_POD, pod))
+        if not taking_effect(journal.on_target(node, ActionName.EVICT_POD, pod))
     ]
 
 

@@ -5,6 +5,8 @@ from datetime import datetime
 
 from exporter.report.device_ids import is_mig
 from remediator.context.node import NodeContext
+from remediator.model.catalog import Code
+from remediator.model.finding import Finding
 from remediator.model.history import ChangeKind
 from remediator.model.maintenance import MIG_CONFIG_STATE, maintenance
 from remediator.model.orders import PAUSED, everything_paused, node_paused
@@ -14,9 +16,13 @@ from remediator.model.text import duration, excerpt
 from remediator.model.view import CONTROL_CONFIG_MAP, Kind
 
 
-def halt(node: NodeContext) -> Block | None:
+def writes_stopped(
+    node: NodeContext, findings: list[Finding], store_error: str | None
+) -> Block | None:
     """Whether we may write at all."""
     view = node.view
+    if store_error:
+        return Block(RailName.DATABASE, f"it cannot be recorded: {store_error}")
     if view.live and view.unread:
         kind, reason = next(iter(view.unread.items()))
         return Block(RailName.VIEW_INCOMPLETE, f"cannot see {kind}s: {reason}")
@@ -29,7 +35,8 @@ def halt(node: NodeContext) -> Block | None:
     if node_paused(node.object):
         note, name = excerpt(node.metadata.annotations[PAUSED]), shlex.quote(node.name)
         return Block(RailName.PAUSED, f"the node is paused ({note}): remediator resume {name}")
-    return None
+    failed = (finding for finding in findings if finding.code is Code.CHECK_FAILED)
+    return next((Block(RailName.CHECK_FAILED, each.evidence[0]) for each in failed), None)
 
 
 def unproven_report(node: NodeContext) -> Block | None:
@@ -41,7 +48,7 @@ def unproven_report(node: NodeContext) -> Block | None:
     return Block(RailName.UNPROVEN_REPORT, reason) if why else None
 
 
-def stand_back(node: NodeContext) -> Block | None:
+def node_not_settled(node: NodeContext) -> Block | None:
     """Whether the node is in a state that looks like failure and is none."""
     if work := maintenance(node.object):
         return Block(RailName.MAINTENANCE, work)

@@ -12,12 +12,12 @@ from remediator.model.orders import EVICT, opts_out
 from remediator.model.owners import daemon_set_of
 from remediator.model.rail import Block, RailName
 from remediator.model.scheduling import why_not_placed
-from remediator.model.step import Action, Attempt, Outcome
+from remediator.model.step import ActionName, Attempt, Outcome
 from remediator.model.text import count
 from remediator.model.view import Kind
-from remediator.remedy.attempts import node_attempts_block, retry_block
-from remediator.remedy.evictions import termination_block
 from remediator.remedy.journal import Journal, taking_effect
+from remediator.remedy.rail import Proposal, RailContext
+from remediator.remedy.rails.eviction import termination_block
 
 
 def plugin_to_restart(node: NodeContext, finding: Finding) -> Pod | None:
@@ -36,7 +36,7 @@ def _vendor(node: NodeContext, finding: Finding) -> str:
 
 def awaited_restart(node: NodeContext, reasons: list[Finding], journal: Journal) -> Block | None:
     """A restart has worked once the old pod is gone and the kubelet's ids match the driver's."""
-    restarts = taking_effect(journal.on_node(node, Action.RESTART_PLUGIN))
+    restarts = taking_effect(journal.on_node(node, ActionName.RESTART_PLUGIN))
     if not restarts:
         return None
     last = restarts[-1]
@@ -52,33 +52,21 @@ def awaited_restart(node: NodeContext, reasons: list[Finding], journal: Journal)
     return Block(RailName.VERIFYING, "waiting for the restarted plugin to offer the node's GPUs")
 
 
-def restart_block(node: NodeContext, finding: Finding, journal: Journal) -> Block | None:
-    plugin = plugin_to_restart(node, finding)
-    return (
-        _unfit_gpu(node, _vendor(node, finding))
-        or _hangs(node, plugin)
-        or _attempts_spent(node, finding, journal)
-        or _would_not_return(node, finding, plugin)
-        or _newer_than_report(node, plugin)
-        or retry_block(node, journal, Action.RESTART_PLUGIN, plugin)
-    )
-
-
-def _unfit_gpu(node: NodeContext, vendor: str) -> Block | None:
+def gpu_not_healthy(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
     """A restarted plugin forgets every fault, and fails whole on one GPU that it cannot read."""
-    report = node.report
+    report, vendor = node.report, _vendor(node, step.reasons[0])
     if report is None:
         return Block(RailName.GPU_NOT_HEALTHY, "the node has no fresh report")
-    troubles = (why_unfit(gpu) for gpu in report.gpus if gpu.vendor == vendor)
-    why = inventory_doubt(report, vendor) or next(filter(None, troubles), None)
+    unfit = (why_unfit(gpu) for gpu in report.gpus if gpu.vendor == vendor)
+    why = inventory_doubt(report, vendor) or next(filter(None, unfit), None)
     withholds = node.stack.unhealthy_devices(vendor) and not node.stack.offers_none(vendor)
     if why is None and withholds and not report.is_ok("kmsg"):
         why = "the plugin has marked a device unhealthy, and the kernel log cannot be read"
     return Block(RailName.GPU_NOT_HEALTHY, why) if why else None
 
 
-def _hangs(node: NodeContext, plugin: Pod | None) -> Block | None:
-    block = termination_block(node, plugin) if plugin else None
+def stuck_terminating(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    block = termination_block(node, step.pod) if step.pod else None
     return block if block and block.rail is RailName.STUCK_TERMINATING else None
 
 
@@ -86,16 +74,18 @@ def _tries(restarts: list[Attempt], finding_id: str) -> list[Attempt]:
     return [attempt for attempt in restarts if attempt.step.finding_id == finding_id]
 
 
-def _attempts_spent(node: NodeContext, finding: Finding, journal: Journal) -> Block | None:
-    tried = len(_tries(taking_effect(journal.on_node(node, Action.RESTART_PLUGIN)), finding.id))
+def restart_attempts(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    finding, journal = step.reasons[0], state.journal
+    tried = len(_tries(taking_effect(journal.on_node(node, ActionName.RESTART_PLUGIN)), finding.id))
     limit = node.policy.limits.plugin_restarts
     if tried >= (min(limit, 1) if finding.code is Code.POD_DEVICE_UNRESOLVABLE else limit):
         reason = f"it is still there after {count(tried, 'restart')} (limits.pluginRestarts)"
         return Block(RailName.RESTART_ATTEMPTS, reason)
-    return node_attempts_block(node, journal, Action.RESTART_PLUGIN)
+    return None
 
 
-def _would_not_return(node: NodeContext, finding: Finding, plugin: Pod | None) -> Block | None:
+def not_restartable(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    finding, plugin = step.reasons[0], step.pod
     if {device.resource for device in node.devices.dead_offers} == {DRA_DRIVER}:
         reason = "the stale list is the DRA driver's; restart its kubelet plugin by hand"
     elif plugin is None:
@@ -113,9 +103,9 @@ def _would_not_return(node: NodeContext, finding: Finding, plugin: Pod | None) -
     return Block(RailName.PLUGIN_NOT_RESTARTABLE, reason)
 
 
-def _newer_than_report(node: NodeContext, plugin: Pod | None) -> Block | None:
-    """Someone else may have restarted it already."""
-    if plugin is None:
+def already_restarting(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
+    """Someone else may have restarted it since the report was made."""
+    if (plugin := step.pod) is None:
         return None
     created = plugin.metadata.creation_timestamp
     published = published_at(node.view.gpu_nodes[node.name], live=node.view.live)
