@@ -442,7 +442,7 @@ def raising_on_gpu_1(real):
         (observations, "compare"),
         (incidents, "_row"),
         (journal, "add_intent"),
-        (dispatch, "cordon_record_for"),
+        (dispatch, "write_for"),
     ],
     ids=["report", "inventory", "incident", "intent", "patch"],
 )

@@ -9,6 +9,7 @@ from remediator.context import advice
 from remediator.context.errors.matches import ErrorMatch
 from remediator.context.errors.xids import HARMLESS_XIDS, LOST_XID, xids_in
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.diagnose.pods.admission import complaints_of_a_lost_gpu
 from remediator.diagnose.vendors.nvidia.withheld import unhealthy_marks
 from remediator.model.catalog import Code
@@ -133,3 +134,6 @@ def _offers_every_gpu(node: NodeContext, vendor: str) -> bool:
         return False
     offered = [find_gpu(report, device.id, vendor) for device in node.devices.offered]
     return all(gpu in offered for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside)
+
+
+DETECTORS = [Detector(external_faults)]

@@ -15,6 +15,7 @@ from remediator.context.health import (
     unusable_devices,
 )
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.diagnose.hardware.missing_gpus import describe_reason, missing_gpus
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
@@ -135,3 +136,6 @@ def eviction_lookups(node: NodeContext) -> Iterator[Lookup]:
     for held in at_risk:
         yield Lookup(Kind.DISRUPTION_BUDGET, held.pod.metadata.namespace)
         yield from (owner.ref for owner in owner_chain(node.view, held.pod) if owner.ref)
+
+
+DETECTORS = [Detector(unwell_gpus, eviction_lookups), Detector(cards_with_a_record)]

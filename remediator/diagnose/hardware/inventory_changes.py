@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Change, ChangeKind
@@ -55,3 +56,6 @@ def _changed(node: NodeContext, code: Code, change: Change, still_used: bool) ->
             else "Nothing to do: no pod or plugin uses the old id."
         ),
     )
+
+
+DETECTORS = [Detector(changed_identities)]

@@ -6,6 +6,7 @@ from exporter.report.schema import LOST, Reason
 from remediator.context import advice
 from remediator.context.expected_gpus import gpu_shortfall
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
 from remediator.model.text import count, excerpt, moment
@@ -56,3 +57,6 @@ def describe_reason(reason: Reason) -> str:
     name = f"{_XID_NAMES[kind]} {number} ({reason.code})" if kind in _XID_NAMES else reason.code
     since = f", since {moment(reason.since)}" if reason.since else ""
     return excerpt(": ".join(filter(None, (name, reason.message)))) + since
+
+
+DETECTORS = [Detector(missing_gpus)]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from remediator.context.node import NodeContext
 from remediator.context.peer_stats import GpuCount
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Finding
 from remediator.model.machine_types import gpus_of_type, instance_type
@@ -76,3 +77,6 @@ def _norm(node: NodeContext, own: GpuCount) -> tuple[int, str] | None:
     if 2 * own.gpus <= usual and not (own.typed and own.on_the_bus):
         return None
     return usual, _basis(counts, usual, own)
+
+
+DETECTORS = [Detector(unlike_peers), Detector(fewer_links)]

@@ -8,6 +8,7 @@ from remediator.context import advice
 from remediator.context.errors.matches import ErrorMatch
 from remediator.context.gpu_stack import is_for_containers
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.plugins import GKE_GPU_LABEL, VENDOR_NAMES, Role
@@ -143,3 +144,6 @@ def _load_fix(node: NodeContext, vendor: str, bare: list[Gpu], errors: list[Erro
         " grep NVRM` and install the driver for the running kernel (`dkms status` shows whether a"
         f" kernel update left it behind). Then restart the device plugin.{doubt}"
     )
+
+
+DETECTORS = [Detector(driver_not_loaded)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA
 from remediator.context import advice
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.maintenance import AMD_UPGRADE_TAINT
@@ -41,3 +42,6 @@ def stuck_maintenance(node: NodeContext) -> Iterator[Finding]:
         evidence=[work.what, work.stuck],
         fix=fix,
     )
+
+
+DETECTORS = [Detector(stuck_maintenance)]

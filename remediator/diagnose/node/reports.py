@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA, Presence, inventory_doubt, whole_device
 from exporter.report.schema import ABSENT, OK
 from remediator.context.node import NodeContext, is_gpu_node
+from remediator.diagnose.detector import Detector
 from remediator.model import cordon
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, Unchecked
@@ -77,3 +78,6 @@ def gaps(node: NodeContext, findings: list[Finding]) -> Iterator[Unchecked]:
     if unplaced and not doubt:
         reason = f"cannot tell which GPU these name: {some_of(unplaced)}"
         yield Unchecked(f"device ids on {name}", reason)
+
+
+DETECTORS = [Detector(stale_report)]

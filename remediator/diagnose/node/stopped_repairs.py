@@ -6,6 +6,7 @@ from datetime import datetime
 
 from remediator.context.fleet import Fleet
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import ClusterDetector, FindingsOn
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.orders import (
@@ -19,7 +20,7 @@ from remediator.model.text import duration, excerpt
 from remediator.model.view import CONTROL_CONFIG_MAP
 
 
-def tripped_breaker(fleet: Fleet) -> Iterator[Finding]:
+def tripped_breaker(fleet: Fleet, _: FindingsOn) -> Iterator[Finding]:
     if cause := breaker_tripped(fleet.view):
         yield Finding(
             id=finding_id(Code.BREAKER_TRIPPED),
@@ -33,7 +34,7 @@ def tripped_breaker(fleet: Fleet) -> Iterator[Finding]:
         )
 
 
-def long_global_pause(fleet: Fleet) -> Iterator[Finding]:
+def long_global_pause(fleet: Fleet, _: FindingsOn) -> Iterator[Finding]:
     note = everything_paused(fleet.view)
     if note is None:
         return
@@ -73,3 +74,9 @@ def _forgotten(fleet: Fleet, identity: str, node: str | None, note: str) -> Find
         fix="Pause again to keep it for as long once more. To end it:"
         f" remediator resume {shlex.quote(node) if node else ''}".rstrip(),
     )
+
+
+DETECTORS = [
+    ClusterDetector("the breaker", tripped_breaker),
+    ClusterDetector("the global pause", long_global_pause),
+]

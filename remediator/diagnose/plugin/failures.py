@@ -8,6 +8,7 @@ from remediator.context import advice
 from remediator.context.errors.matches import ErrorMatch
 from remediator.context.node import NodeContext
 from remediator.context.pod_state import State
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Finding
 from remediator.model.plugins import VENDOR_NAMES, Role, run_by_operator
@@ -189,3 +190,11 @@ def crash_looping(node: NodeContext) -> Iterator[Finding]:
 
 def _state(error: ErrorMatch) -> State:
     return error.inspected.failure.state if error.inspected.failure else State.WAITING
+
+
+DETECTORS = [
+    Detector(on_gpuless_node),
+    Detector(failed_mounts),
+    Detector(out_of_watchers),
+    Detector(crash_looping),
+]

@@ -9,6 +9,7 @@ from remediator.context import advice
 from remediator.context.fleet import Fleet
 from remediator.context.gpu_stack import GPU_WORDS
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.diagnose.plugin import absent
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, finding_id
@@ -260,3 +261,6 @@ def _finding(
         evidence=[f"the node has a GPU: {node.stack.gpus[vendor]}", reason],
         fix=fix,
     )
+
+
+DETECTORS = [Detector(not_scheduled, lookups), Detector(kept_off_by_gpu_taint)]

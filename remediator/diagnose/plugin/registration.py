@@ -10,6 +10,7 @@ from remediator.context import advice
 from remediator.context.errors.matches import REGISTERED, error_line, log_of
 from remediator.context.node import NodeContext
 from remediator.context.pod_state import failure_of
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Finding
 from remediator.model.maintenance import maintenance
@@ -205,3 +206,6 @@ def stale_resources(node: NodeContext) -> Iterator[Finding]:
         fix="Restarting the plugin does not clear them. Drain the node and restart the kubelet. For"
         f" each that stays: {shlex.join(['kubectl', 'patch', 'node', node.name, *options])}",
     )
+
+
+DETECTORS = [Detector(not_registered), Detector(unlisted_gpus), Detector(stale_resources)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from exporter.report.device_ids import NVIDIA, Presence, is_mig
 from remediator.context import advice
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Confidence, Finding
@@ -60,3 +61,6 @@ def what_the_driver_has(node: NodeContext, ids: tuple[str, ...]) -> str:
     if any(map(is_mig, ids)):
         names = [part.id for gpu in gpus for part in gpu.partitions or ()] or names
     return f"the driver has {some_of(names) or 'no GPU that it can name'}"
+
+
+DETECTORS = [Detector(stale_plugin)]

@@ -15,6 +15,7 @@ from remediator.context.rejected_pods import (
     created_at,
     rejections_by_cause,
 )
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code, Severity
 from remediator.model.cordon import our_cordon
 from remediator.model.finding import Finding
@@ -149,3 +150,6 @@ def _had_room(streak: list[Pod], resource: str, free: int) -> bool:
         and not _SOME_AVAILABLE.search(pod.status.message)
         for pod in streak[:_STREAK]
     )
+
+
+DETECTORS = [Detector(rejected_pods)]

@@ -9,6 +9,7 @@ from remediator.context.errors.matches import ErrorMatch
 from remediator.context.errors.start_errors import StartError, start_error
 from remediator.context.node import NodeContext
 from remediator.context.pod_state import failing_since
+from remediator.diagnose.detector import Detector
 from remediator.diagnose.pods.pinned import pinned_pods
 from remediator.diagnose.vendors.nvidia import cdi_specs
 from remediator.model.catalog import Code, Severity
@@ -155,3 +156,6 @@ def lost_access(node: NodeContext) -> Iterator[Finding]:
             " on the node at each boot, or inject devices by CDI. Only a new container gets the GPU"
             f" back: {advice.delete(errors[0].pod)}",
         )
+
+
+DETECTORS = [Detector(unresolvable_devices), Detector(toolkit_errors), Detector(lost_access)]

@@ -6,10 +6,14 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from exporter.report.device_ids import resource_vendor
 from remediator.context.errors.matches import events_of
 from remediator.context.fleet import Fleet
+from remediator.diagnose.causes import cause_among
+from remediator.diagnose.detector import ClusterDetector, FindingsOn
+from remediator.diagnose.plugin import placement
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.maintenance import AMD_UPGRADE_TAINT
@@ -39,6 +43,17 @@ class Misfit(NamedTuple):
     finding: Finding
     short_nodes: tuple[str, ...]
     may_scale_up: bool
+
+
+def pending_pods(fleet: Fleet, findings_on: FindingsOn) -> Iterator[Finding]:
+    for finding, short_nodes, may_scale_up in cannot_fit(fleet):
+        causes = (cause_among(findings_on(name), finding) for name in short_nodes)
+        cause = next(filter(None, causes), None)
+        # Under an autoscaler, a plugin with no pod may only mean a pool with no node.
+        unexplained = cause is None and short_nodes and finding.confirmed and not may_scale_up
+        if unexplained and (cause := placement.runs_nowhere(fleet, finding.vendor or "")):
+            yield cause
+        yield replace(finding, caused_by=cause.id) if cause else finding
 
 
 def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
@@ -75,6 +90,7 @@ def lookups(fleet: Fleet) -> Iterator[Lookup]:
         pod, verdict = verdicts[0]
         if verdict.severity is not Severity.INFO:
             yield Lookup(Kind.EVENT, pod.key)
+    yield from placement.fleet_lookups(fleet)
 
 
 def _groups(fleet: Fleet) -> dict[tuple[str, str], list[tuple[Pod, _Verdict]]]:
@@ -264,3 +280,6 @@ def _by_the_scheduler(pod: Pod, resource: str, fix: str, severity: Severity) -> 
     if refusal is None or f"Insufficient {resource}" not in (refusal.message or ""):
         return None
     return _Verdict("insufficient", resource, f"no node has enough free {resource}", fix, severity)
+
+
+DETECTORS = [ClusterDetector("pending pods", pending_pods, lookups)]

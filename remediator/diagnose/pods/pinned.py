@@ -8,6 +8,7 @@ from remediator.context import advice
 from remediator.context.devices import PodDevice
 from remediator.context.errors.start_errors import StartError, start_error
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.diagnose.plugin.stale_inventory import (
     what_the_driver_has,
 )
@@ -97,3 +98,6 @@ def _perhaps_pinned(node: NodeContext, pod: Pod, error: StartError) -> Finding:
 def _symptom(error: StartError) -> str:
     restarts = f", after {count(error.restarts, 'restart')}" if error.restarts else ""
     return f"container {error.container} cannot start{restarts}: {excerpt(error.cause)}"
+
+
+DETECTORS = [Detector(pinned_pods)]

@@ -7,6 +7,7 @@ from exporter.report.schema import Partition
 from remediator.context import advice
 from remediator.context.node import NodeContext
 from remediator.context.pod_state import cannot_be_created
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 
@@ -53,3 +54,6 @@ def _instances(node: NodeContext, device_id: str) -> list[Partition]:
     gpu = find_gpu(node.report, whole_device(device_id)) if node.report else None
     instances = gpu.partitions or () if gpu and not gpu.lost else ()
     return [i for i in instances if not is_mig(device_id) or device_id in (i.id, *i.aliases)]
+
+
+DETECTORS = [Detector(instances_not_in_the_spec)]

@@ -6,6 +6,7 @@ from exporter.report.device_ids import NVIDIA
 from remediator.context import advice
 from remediator.context.health import lacks_fabric
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.plugins import Role
@@ -91,3 +92,6 @@ def fabric_manager_down(node: NodeContext) -> Iterator[Finding]:
         " Blackwell boards it also needs the kernel modules mlx5_ib and ib_umad. Until then:"
         f" {advice.cordon(node.object)}",
     )
+
+
+DETECTORS = [Detector(version_mismatch), Detector(driver_too_old), Detector(fabric_manager_down)]

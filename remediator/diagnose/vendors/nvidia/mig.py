@@ -8,6 +8,7 @@ from exporter.report.schema import Gpu
 from remediator.context import advice
 from remediator.context.errors.matches import ErrorMatch, log_of
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.diagnose.vendors.nvidia.runtime import too_old_for_mig
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
@@ -162,3 +163,6 @@ def _strategy_fix(plugin: Pod) -> str:
         "Set the strategy to mixed (or single) for the plugin and for feature discovery: the Helm"
         f" value migStrategy, or `{command}` with the capability SYS_ADMIN."
     )
+
+
+DETECTORS = [Detector(instances_missing), Detector(not_exposed)]

@@ -10,6 +10,7 @@ from remediator.context import advice
 from remediator.context.errors.matches import REGISTERED, ErrorMatch, log_of
 from remediator.context.gpu_stack import GpuStack
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.objects import Pod
@@ -266,3 +267,6 @@ def old_toolkit(node: NodeContext) -> Iterator[Finding]:
         " the GPU Operator: toolkit.version). Then restart, in this order: the kubelet, the device"
         " plugin, feature discovery.",
     )
+
+
+DETECTORS = [Detector(runtime_findings), Detector(old_toolkit)]

@@ -11,6 +11,7 @@ from remediator.context.errors.matches import log_of
 from remediator.context.errors.xids import HARMLESS_XIDS, xids_in
 from remediator.context.expected_gpus import expected_gpus
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import Detector
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.maintenance import maintenance
@@ -129,3 +130,6 @@ def _doubt(node: NodeContext, gpus: list[Gpu], xids: set[int]) -> str | None:
         if not xids and not any(reason.code.startswith("xid") for reason in gpu.reasons):
             return f"no Xid is known that explains the mark on the GPU in slot {gpu.pci_address}"
     return inventory_doubt(report, NVIDIA) or maintenance(node.object)
+
+
+DETECTORS = [Detector(withheld_gpus)]
