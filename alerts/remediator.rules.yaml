@@ -288,6 +288,27 @@ groups:
           summary: "gpu-warden could not finish its checks. Node, if it concerns one: {{ $labels.node }}"
           runbook_url: docs/runbook.md#check-failed
 
+      # Every finding that has no alert of its own above.
+      - alert: GPUOtherFinding
+        expr: |
+          node_code:gpuwarden_findings:alerting{
+            code!~"gpu-missing|gpu-fault|gpu-degraded|gpu-has-fault-record|node-unlike-peers",
+            code!~"driver-not-loaded|driver-version-mismatch|driver-too-old|fabric-manager-down",
+            code!~"runtime-not-configured|runtime-restart-pending|toolkit-too-old|mig-not-exposed",
+            code!~"mig-instances-missing|plugin-stale-inventory|plugin-not-registered",
+            code!~"plugin-withholds-healthy-gpu|plugin-not-scheduled|plugin-on-gpuless-node",
+            code!~"plugin-mount-failed|plugin-out-of-watchers|plugin-crash-looping",
+            code!~"node-resources-stale|pod-pinned-to-vanished-gpu|pod-device-unresolvable",
+            code!~"pod-lost-device-access|pod-rejected-at-admission|pod-cannot-fit",
+            code!~"maintenance-stuck|node-awaiting-release|breaker-tripped|report-stale",
+            code!~"check-failed",
+          }
+        for: 15m
+        labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
+        annotations:
+          summary: "{{ or $labels.node `The cluster` }} has the finding {{ $labels.code }}."
+          runbook_url: "docs/runbook.md#{{ $labels.code }}"
+
   - name: gpu-warden.repairs
     rules:
       - alert: GPURepairStuck

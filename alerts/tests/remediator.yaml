@@ -19,6 +19,21 @@ tests:
               runbook_url: docs/runbook.md#plugin-stale-inventory
       - {eval_time: 45m, alertname: GPURepairStuck, exp_alerts: []}
 
+  - name: a finding with no alert of its own is not left out, and no other alerts twice
+    interval: 1m
+    input_series:
+      - {series: 'gpuwarden_findings{node="a", code="brand-new", severity="warning", confidence="confirmed", attention="needs-person", root="brand-new", role="cause"}', values: 1x20 stale}
+      - {series: 'gpuwarden_findings{node="b", code="gpu-missing", severity="critical", confidence="confirmed", attention="needs-person", root="gpu-missing", role="cause"}', values: 1x20 stale}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: GPUOtherFinding
+        exp_alerts:
+          - exp_labels: {app: gpu-warden, severity: warning, node: a, code: brand-new, root: brand-new, role: cause}
+            exp_annotations:
+              summary: a has the finding brand-new.
+              runbook_url: docs/runbook.md#brand-new
+      - {eval_time: 25m, alertname: GPUOtherFinding, exp_alerts: []}
+
   - name: an alert outlasts a change of leader
     interval: 1m
     input_series:

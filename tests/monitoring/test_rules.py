@@ -34,8 +34,11 @@ def test_the_rules_are_valid_and_their_written_cases_pass():
     run("promtool", "test", "rules", *CASES)
 
 
-def test_every_finding_that_can_need_a_person_has_a_rule():
-    assert set(rule_of_each_code()) == set(filter(can_need_a_person, Code))
+def test_the_rule_for_other_findings_leaves_out_just_those_with_a_rule():
+    left_out = "|".join(re.findall(r'code!~"(.*)"', alerts()["GPUOtherFinding"]["expr"]))
+
+    assert set(left_out.split("|")) == set(rule_of_each_code())
+    assert set(rule_of_each_code()) <= set(filter(can_need_a_person, Code))
 
 
 def test_each_findings_rule_fires_stays_quiet_and_recovers(tmp_path):
