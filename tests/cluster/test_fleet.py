@@ -74,7 +74,7 @@ def test_200_of_1000_nodes_fail_at_once(bare_plane, product):
         fleet.break_gpus(failing)
         wait_for_incidents(remediator, product, FAULT, held_by("breaker", 200 - BUDGET))
         wait_for(breaker, "the breaker to be stored")
-    before_the_breaker = product.changes()
+    before_the_breaker = fleet.cordoned(), evicted_from(product)
     assert len(fleet.cordoned()) <= BUDGET
 
     # With room in the budget, a new database and a breaker that cannot trip, only the API knows.
@@ -82,7 +82,7 @@ def test_200_of_1000_nodes_fail_at_once(bare_plane, product):
     product.configure(limits={"cordonedNodes": 2 * BUDGET}, breaker={"nodes": 1000, "share": 1})
     with running(product) as remediator:
         wait_for_incidents(remediator, product, FAULT, held_by("breaker", 200 - BUDGET))
-    assert product.changes() == before_the_breaker
+    assert (fleet.cordoned(), evicted_from(product)) == before_the_breaker
 
     product.configure(limits={"cordonedNodes": 2 * BUDGET})
     assert "nodes failed within" in product.order("resume").stdout

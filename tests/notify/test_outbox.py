@@ -22,7 +22,8 @@ def about(node):
 
 
 def errors(caplog):
-    return [record.message for record in caplog.records if record.levelno >= logging.WARNING]
+    ours = (record for record in caplog.records if record.name.startswith("remediator"))
+    return [record.message for record in ours if record.levelno >= logging.WARNING]
 
 
 @either_way

@@ -29,6 +29,12 @@ def test_the_catalog_names_only_workflows_and_codes_that_exist():
             assert codes_with(selector), code
 
 
+def test_every_code_has_its_runbook_section():
+    runbook = (Path(__file__).parents[3] / "docs/runbook.md").read_text()
+
+    assert [code for code in Code if f"\n## {code}\n" not in runbook] == []
+
+
 def test_the_codes_that_keep_a_cordon_are_those_whose_workflow_sets_one():
     cordoned = [code for code in Code if CORDON in STAGES_OF.get(code.info.workflow, ())]
 
