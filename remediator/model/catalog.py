@@ -89,6 +89,7 @@ class Code(StrEnum):
         (T.PLUGIN_START, T.ONE_POD, T.OUTAGE, T.PLUGIN_ONLY),
     )
     PLUGIN_ON_GPULESS_NODE = "plugin-on-gpuless-node"
+    PLUGIN_DUPLICATED = "plugin-duplicated"
     PLUGIN_NOT_SCHEDULED = "plugin-not-scheduled", CodeInfo(
         (T.OUTAGE, T.EXPECTED_IN_MAINTENANCE),
         caused_by=same(Link.VENDOR, "maintenance-stuck"),
