@@ -5,6 +5,7 @@ No finding starts `upkeep` or `release`, whose actions go by our own annotations
 
 from remediator.remedy.actions.clear_rejected import ClearRejectedPods
 from remediator.remedy.actions.cordon import Cordon
+from remediator.remedy.actions.end_override import EndOverride
 from remediator.remedy.actions.evict_pod import Evict
 from remediator.remedy.actions.hand_off import HandOff, TakeBack
 from remediator.remedy.actions.note_drain import NoteDrain
@@ -22,7 +23,9 @@ WORKFLOWS = (
     Workflow("upkeep", (Stage("take-back", TakeBack()), Stage("note-drain", NoteDrain()))),
     # A pod that is replaced before the plugin has restarted gets the dead id again.
     Workflow("stale-plugin", (CORDON, RESTART_PLUGIN, UNCORDON, EVICT)),
-    Workflow("release", (Stage("make-room", MakeRoom()), UNCORDON)),
+    Workflow(
+        "release", (Stage("make-room", MakeRoom()), UNCORDON, Stage("end-override", EndOverride()))
+    ),
     Workflow("plugin-restart", (RESTART_PLUGIN,)),
     Workflow("pinned-pod", (EVICT,)),
     Workflow("rejecting-node", (CORDON, Stage("clear-rejected", ClearRejectedPods()))),
