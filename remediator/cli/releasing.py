@@ -62,7 +62,7 @@ def release_all(client: Client, nodes: list[NodeDiagnosis], *, force: bool) -> I
                 kept.append(node.name)
                 yield f"Left {node.name} cordoned: {why}"
             else:
-                yield from _leave_no_trace(client, diagnosis)
+                yield from _remove_our_changes(client, diagnosis)
         except ApiError as error:
             if error.status != 404:
                 failures.append(f"{node.name}: {error}")
@@ -108,7 +108,7 @@ def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
     return f"Accepted that {name} has {count(len(report.gpus), 'GPU')}."
 
 
-def _leave_no_trace(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
+def _remove_our_changes(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     node = diagnosis.context.object
     if change_node(client, node.name, _lift):
         yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.proven) or 'no fault found.'}"

@@ -167,7 +167,7 @@ class GpuStack:
         return max(filter(None, (*moments, self.host.kubelet_started_at)), default=None)
 
     @property
-    def coming_up(self) -> bool:
+    def is_starting(self) -> bool:
         return self.is_recent(self.restarted_at) or self.installing
 
     @lazy

@@ -11,7 +11,7 @@ from remediator.model.text import duration
 
 _OVERDUE_SECONDS = 3600
 # These wait for other nodes, or for jobs to end.
-_PATIENT_SECONDS = {"upgrade-required": 7 * 86400, "wait-for-jobs-required": 7 * 86400}
+_LONG_WAIT_SECONDS = {"upgrade-required": 7 * 86400, "wait-for-jobs-required": 7 * 86400}
 
 
 class PlannedWork(NamedTuple):
@@ -32,7 +32,7 @@ def planned_work_on(stack: GpuStack) -> PlannedWork | None:
     if what is None and upgrade != "upgrade-required":
         return None
     lasted = _lasted_at_least(stack)
-    overdue = lasted >= _PATIENT_SECONDS.get(upgrade, _OVERDUE_SECONDS)
+    overdue = lasted >= _LONG_WAIT_SECONDS.get(upgrade, _OVERDUE_SECONDS)
     stuck = f"nothing has moved for at least {duration(lasted)}" if overdue else None
     if what is None:
         queued = f"a driver upgrade is queued ({UPGRADE_STATE}={upgrade})"

@@ -8,7 +8,7 @@ from remediator.model.objects import ContainerStatus, Pod, Terminated
 from remediator.model.text import count, duration
 
 NEVER_STARTED = ("StartError", "ContainerCannotRun")
-_ON_THE_WAY = ("", "ContainerCreating", "PodInitializing")
+_STARTING_REASONS = ("", "ContainerCreating", "PodInitializing")
 _FLAPPING_RESTARTS = 5
 _SHORT_RUN_SECONDS = 6 * 3600
 _RECOVERED_SECONDS = 900
@@ -114,7 +114,7 @@ def failing_since(pod: Pod) -> datetime | None:
 
 def _failure_reason(status: ContainerStatus) -> str | None:
     waiting, ended = status.state.waiting, status.state.terminated
-    if waiting and waiting.reason not in _ON_THE_WAY:
+    if waiting and waiting.reason not in _STARTING_REASONS:
         return waiting.reason
     # `Unknown` is how a container that a reboot took is listed until it starts again.
     if ended and ended.exit_code and ended.reason != "Unknown":

@@ -42,7 +42,7 @@ def rejections_by_cause(node: NodeContext) -> dict[Rejection, list[RejectedPod]]
             reason, message = text
             rejection, named = _read(reason, message)
             resource = min(gpu_requests(pod.spec), default="") if named is None else named
-            if named is None and _may_be_anothers(rejection, message, pod):
+            if named is None and _may_be_another_plugins(rejection, message, pod):
                 rejection = OTHER_PLUGIN
             if resource:
                 refusal = RejectedPod(pod, resource, message or reason, _last_change(node, pod))
@@ -52,7 +52,7 @@ def rejections_by_cause(node: NodeContext) -> dict[Rejection, list[RejectedPod]]
     return found
 
 
-def _may_be_anothers(rejection: Rejection, message: str, pod: Pod) -> bool:
+def _may_be_another_plugins(rejection: Rejection, message: str, pod: Pod) -> bool:
     vague = rejection.name in ("plugin-error", "unknown-device")
     return vague and bool(OTHER_PLUGIN.pattern.search(message) and other_devices(pod.spec))
 

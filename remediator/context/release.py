@@ -65,7 +65,7 @@ def can_wait(node: NodeContext, findings: list[Finding]) -> bool:
     return only_cards and node.report is not None and all_gpus_work(node.report)
 
 
-def may_give_way(node: NodeContext, record: CordonRecord, findings: list[Finding]) -> bool:
+def may_make_room(node: NodeContext, record: CordonRecord, findings: list[Finding]) -> bool:
     """Whether the node could go back into service as it is, to free its place in the budget."""
     report = node.report
     if report is None or not can_wait(node, findings) or node.hand_off:
@@ -87,7 +87,7 @@ def _not_on_offer(node: NodeContext) -> Block | None:
         if vendor := device_vendor(each.resource, each.id):
             shown[vendor] = shown.get(vendor, 0) + amount(allocatable.get(each.resource, 0))
     for vendor in (vendor for vendor, devices in shown.items() if not devices):
-        starting = stack.coming_up or stack.plugin_is_young(vendor)
+        starting = stack.is_starting or stack.plugin_is_young(vendor)
         rail = RailName.VERIFYING if starting else RailName.UNVERIFIED
         return Block(rail, "the Node shows none of its GPUs as allocatable")
     return None

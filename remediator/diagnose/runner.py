@@ -16,7 +16,7 @@ from remediator.diagnose.node.stopped_repairs import (
     long_node_pause,
 )
 from remediator.diagnose.pods import lookups as pod_lookups
-from remediator.diagnose.tenant_evidence import explained
+from remediator.diagnose.tenant_evidence import with_tenant_evidence
 from remediator.model.finding import Finding, Unchecked, worst_first
 from remediator.model.view import ADMISSION_KINDS, Kind, Lookup, View
 
@@ -28,7 +28,9 @@ def diagnose_node(node: NodeContext) -> NodeDiagnosis:
     gaps: list[Unchecked] = []
     try:
         if _tenants_may_explain(node):
-            findings = explained(proven, _run_detectors(node.with_tenant_facts, errors=None))
+            findings = with_tenant_evidence(
+                proven, _run_detectors(node.with_tenant_facts, errors=None)
+            )
     except Exception as error:  # what a tenant wrote holds nothing back, and is not quoted
         what = f"what the pods on {node.name} say"
         gaps.append(Unchecked(what, f"a check failed with {type(error).__name__}"))

@@ -7,23 +7,25 @@ from remediator.model.finding import Confidence, Finding
 from remediator.model.incidents import is_fault
 
 
-def explained(proven: list[Finding], told: list[Finding]) -> list[Finding]:
-    """Both are findings of one node: `proven` without the tenants' facts, and `told` with them."""
-    extra = {finding.id: finding for finding in told}
+def with_tenant_evidence(proven: list[Finding], with_tenants: list[Finding]) -> list[Finding]:
+    """Both are findings of one node: without the tenants' facts, and with them."""
+    extra = {finding.id: finding for finding in with_tenants}
     findings = [_with_evidence(finding, extra.pop(finding.id, None)) for finding in proven]
     added = [
         replace(finding, confidence=Confidence.SUSPECTED, from_tenant=True)
         for finding in extra.values()
     ]
-    still_told = {finding.id for finding in told} | {finding.caused_by for finding in proven}
-    return added + [f for f in findings if f.id in still_told or not _gives_way(f, added)]
+    still_found = {finding.id for finding in with_tenants} | {
+        finding.caused_by for finding in proven
+    }
+    return added + [f for f in findings if f.id in still_found or not _is_superseded(f, added)]
 
 
 def _is_guess(finding: Finding) -> bool:
     return not (finding.confirmed or is_fault(finding))
 
 
-def _gives_way(finding: Finding, added: list[Finding]) -> bool:
+def _is_superseded(finding: Finding, added: list[Finding]) -> bool:
     """A guess does so to the Events of the pod that it is about, or of the DaemonSet."""
     same_subject = (
         set(finding.pods) & set(other.pods) if finding.pods else not other.pods for other in added
@@ -31,18 +33,20 @@ def _gives_way(finding: Finding, added: list[Finding]) -> bool:
     return _is_guess(finding) and any(same_subject)
 
 
-def _with_evidence(proven: Finding, told: Finding | None) -> Finding:
-    if told is None:
+def _with_evidence(proven: Finding, with_tenants: Finding | None) -> Finding:
+    if with_tenants is None:
         return proven
     # That no plugin is installed is all that can be proven of one that has never had a pod.
     if _is_guess(proven) or proven.code is Code.PLUGIN_NOT_SCHEDULED:
         # Alerts and Slack tell only of the cause, so no tenant may supply one for what is certain.
-        cause = told.caused_by if _is_guess(proven) else proven.caused_by
-        proven = replace(proven, evidence=told.evidence, fix=told.fix, caused_by=cause)
-    pods = tuple(dict.fromkeys(proven.pods + told.pods))
+        cause = with_tenants.caused_by if _is_guess(proven) else proven.caused_by
+        proven = replace(
+            proven, evidence=with_tenants.evidence, fix=with_tenants.fix, caused_by=cause
+        )
+    pods = tuple(dict.fromkeys(proven.pods + with_tenants.pods))
     return replace(
         proven,
-        evidence=tuple(dict.fromkeys(proven.evidence + told.evidence)),
+        evidence=tuple(dict.fromkeys(proven.evidence + with_tenants.evidence)),
         pods=pods,
         pod_count=None if proven.pod_count is None else len(pods),
     )

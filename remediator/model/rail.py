@@ -47,7 +47,7 @@ class RailName(StrEnum):
     HAND_OFF_BUDGET = "hand-off-budget"
 
 
-# These lift by themselves, or give way to one that does not: nobody is needed yet.
+# Nobody is needed yet: each ends by itself, or is followed by a rail that does need a person.
 TEMPORARY = frozenset(
     {
         RailName.NEW_NODE,

@@ -111,13 +111,13 @@ class Budget:
         failing = self._fleet.incidents.nodes_failing_since(
             max(start, breaker_reset_at(view) or start)
         )
-        if self._is_borne(len(failing)):
+        if self._is_below_breaker(len(failing)):
             return None
         # Planned work looks like failure while it lasts, on every node that it reaches.
         failing = [n for n in failing if not (n in view.nodes and maintenance(view.nodes[n]))]
         # Faults that can wait lead to no eviction, and must not stop the repair of one that cannot.
         failing = [name for name in failing if not self._can_wait(name)]
-        if self._is_borne(len(failing)):
+        if self._is_below_breaker(len(failing)):
             return None
         return (
             f"{count(len(failing), 'node')} failed within {duration(breaker.window_seconds)}:"
@@ -131,6 +131,6 @@ class Budget:
         }
         return codes == {Code.GPU_FAULT} and gpu_node is not None and all_gpus_work(gpu_node.status)
 
-    def _is_borne(self, failing: int) -> bool:
+    def _is_below_breaker(self, failing: int) -> bool:
         breaker = self._fleet.policy.breaker
         return failing <= min(breaker.nodes, max(2, self._share(breaker.share, at_most=failing)))

@@ -91,15 +91,15 @@ class Journal:
         return [step for step in steps if step.action == action]
 
     def generations_evicted(self, workload: str, pod: Pod) -> int:
-        """How many of the pod's forebears we evicted: eight replicas moved once count as one."""
+        """How many of the pod's predecessors we evicted: eight replicas moved once count as one."""
         depths: list[tuple[Attempt, int]] = []
 
-        def forebears(created: datetime | None) -> int:
+        def predecessors(created: datetime | None) -> int:
             return max((depth for old, depth in depths if _may_replace(old, created)), default=0)
 
         for attempt in self.evictions_from(workload):
-            depths.append((attempt, 1 + forebears(attempt.step.pod_created)))
-        return forebears(pod.metadata.creation_timestamp)
+            depths.append((attempt, 1 + predecessors(attempt.step.pod_created)))
+        return predecessors(pod.metadata.creation_timestamp)
 
 
 def _may_replace(eviction: Attempt, created: datetime | None) -> bool:

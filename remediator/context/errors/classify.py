@@ -24,7 +24,7 @@ _GKE_DRIVER_DIRECTORY = "/home/kubernetes/bin/nvidia"
 def classify(stack: GpuStack, errors: Iterable[ErrorMatch]) -> dict[Code, list[ErrorMatch]]:
     """Under each code, the most telling first."""
     found = defaultdict(list)
-    for error in sorted(errors, key=_vagueness):
+    for error in sorted(errors, key=_least_useful_last):
         code = _points_to(stack, error)
         if code and not _awaits_installers(stack, error, code):
             found[code].append(error)
@@ -38,7 +38,7 @@ def classify(stack: GpuStack, errors: Iterable[ErrorMatch]) -> dict[Code, list[E
     return dict(found)
 
 
-def _vagueness(error: ErrorMatch) -> tuple[bool, bool, bool]:
+def _least_useful_last(error: ErrorMatch) -> tuple[bool, bool, bool]:
     """A pod that waits in an init container is usually waiting for one that fails."""
     failure = error.inspected.failure
     waits = failure is not None and failure.state is State.WAITING
@@ -65,13 +65,17 @@ def _points_to(stack: GpuStack, error: ErrorMatch) -> Code | None:
         return Code.DRIVER_NOT_LOADED
     # That a tenant's pod fails says nothing of the plugin, whatever it is called.
     if component is None or component.role in (Role.HELPER, Role.ALLOCATOR) or not is_admins(pod):
-        return None if code in codes_with(Trait.PLUGIN_ONLY) or _is_stray(stack, error) else code
+        return (
+            None
+            if code in codes_with(Trait.PLUGIN_ONLY) or _runs_on_gpuless_node(stack, error)
+            else code
+        )
     if failure is None:
         return code
     only_waits = failure.state is State.WAITING and error.name in (None, "waits-for-validator")
     if only_waits and stack.is_recent(unready_since(pod), _STARTING_SECONDS):
         return None
-    if _is_stray(stack, error):
+    if _runs_on_gpuless_node(stack, error):
         return Code.PLUGIN_ON_GPULESS_NODE
     if code is not None and code not in codes_with(Trait.UNSPECIFIC):
         return code
@@ -129,7 +133,7 @@ def _awaits_gke_driver(stack: GpuStack, error: ErrorMatch) -> bool:
     return error.signature is None and not error_line(log) and not REGISTERED.search(log)
 
 
-def _is_stray(stack: GpuStack, error: ErrorMatch) -> bool:
+def _runs_on_gpuless_node(stack: GpuStack, error: ErrorMatch) -> bool:
     """Whether a pod of the stack fails only because the node has no GPU."""
     component = error.inspected.component
     if component is None or component.vendor in stack.gpus:

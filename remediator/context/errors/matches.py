@@ -27,7 +27,7 @@ _STAMP = re.compile(r'^(?:time="|[IWEF])?\d{4}[\d/:.TZ +-]{8,60}"? ', re.MULTILI
 _WRAPPING = re.compile(r".*stderr: ")
 _DUMP_MARKS = ("==== START logs", "==== END logs", "Request log error")
 # For a failure that no signature knows: the best guesses at its telling line, best first.
-_TELLING = (
+_ERROR_LINES = (
     re.compile(r"^(panic|fatal)\b|^F\d{4} |level=fatal", re.IGNORECASE),
     re.compile(r"^E\d{4} |\b(error|failed|cannot|unable|could not|denied)\b", re.IGNORECASE),
 )
@@ -86,7 +86,7 @@ def find_error(facts: Facts, inspected: InspectedPod, now: datetime) -> ErrorMat
         return ErrorMatch(inspected, SIGNATURES[rank], source, line)
     # A status that only names its reason says the least.
     for source, text in sorted(texts, key=lambda each: " " not in each[1]) if may_quote else ():
-        if line := _telling_line(text) if source == "log" else text:
+        if line := _likeliest_error_line(text) if source == "log" else text:
             return ErrorMatch(inspected, None, source, line)
     return ErrorMatch(inspected, None, "", "")
 
@@ -100,7 +100,7 @@ def known_errors(text: str) -> list[str]:
 def _kind_of(inspected: InspectedPod) -> Applies:
     if inspected.component:
         return Applies.STACK
-    return Applies.GPU_HOLDER if uses_gpus(inspected.pod) else Applies.BYSTANDER
+    return Applies.GPU_POD if uses_gpus(inspected.pod) else Applies.OTHER_POD
 
 
 def log_of(view: View, pod: Pod) -> str:
@@ -154,7 +154,7 @@ def _best_match(text: str, applies: Applies) -> tuple[int, re.Match[str]] | None
     lines = _lines(_STAMP.sub("", text))
     for number, line in enumerate(lines, 1):
         hit = _match_line(line[-_LONGEST_LINE:], applies)
-        if hit and SIGNATURES[hit[0]].last_words and number < len(lines):
+        if hit and SIGNATURES[hit[0]].only_as_last_line and number < len(lines):
             continue
         if hit and (best is None or hit[0] <= best[0]):
             best = hit
@@ -179,11 +179,11 @@ def _in_context(match: re.Match[str]) -> str:
 def error_line(log: str) -> str | None:
     """The likeliest line to say why a program failed."""
     lines = _lines(log)
-    found = (line for pattern in _TELLING for line in reversed(lines) if pattern.search(line))
+    found = (line for pattern in _ERROR_LINES for line in reversed(lines) if pattern.search(line))
     return next(found, None)
 
 
-def _telling_line(log: str) -> str:
+def _likeliest_error_line(log: str) -> str:
     return error_line(log) or next(reversed(_lines(log)), "")
 
 

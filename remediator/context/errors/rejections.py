@@ -11,7 +11,7 @@ class Rejection(NamedTuple):
     pattern: re.Pattern[str]
     meaning: str
     advice: str
-    passing: bool = False  # a reboot or a restarting plugin gives it on a healthy node
+    transient: bool = False  # a reboot or a restarting plugin gives it on a healthy node
     node_wide: bool = False  # it can hit every pod while the node still looks free
     # No pod can bring it about. One that names its node can find it full, or upset the plugin.
     proves_a_fault: bool = False
@@ -55,7 +55,7 @@ REJECTIONS = (
         re.compile(r"no healthy devices present|unregistered device|unknown Device Plugin"),
         "the plugin offered no device at that moment, as after a reboot or while it restarts",
         "If it goes on, find out why the device plugin keeps going away.",
-        passing=True,
+        transient=True,
     ),
     Rejection(
         "none-free",
@@ -71,7 +71,7 @@ REJECTIONS = (
         re.compile(r"^OutOf|didn't have enough resource"),
         "the node had too few GPUs at that moment",
         "If the pod sets nodeName, remove it, so that the scheduler waits for a free GPU.",
-        passing=True,
+        transient=True,
     ),
     Rejection(
         "topology",
@@ -100,7 +100,7 @@ REJECTIONS = (
         re.compile(r""),
         "the kubelet could not allocate devices",
         "Read the kubelet's log from that moment.",
-        passing=True,
+        transient=True,
     ),
 )
 # The kubelet does not say which plugin answered with an error.

@@ -10,9 +10,9 @@ from remediator.model.known_errors import known_error
 
 class Applies(Flag):
     STACK = auto()  # in the status, events or log of a pod of the GPU stack
-    GPU_HOLDER = auto()  # of another pod that asks for a GPU or for NVIDIA's runtime
-    BYSTANDER = auto()  # of any other pod
-    WORKLOAD = GPU_HOLDER | BYSTANDER
+    GPU_POD = auto()  # of another pod that asks for a GPU or for NVIDIA's runtime
+    OTHER_POD = auto()  # of any other pod
+    WORKLOAD = GPU_POD | OTHER_POD
     BOTH = STACK | WORKLOAD
 
 
@@ -23,7 +23,7 @@ class Signature(NamedTuple):
     applies: Applies
     without_gpu: bool  # a node that has no GPU gives it too
     advice: str  # what to do about this text in particular
-    last_words: bool  # a healthy program says it too, and then goes on
+    only_as_last_line: bool  # a healthy program says it too, and then goes on
 
 
 def _signature(
@@ -33,10 +33,10 @@ def _signature(
     applies: Applies = Applies.STACK,
     without_gpu: bool = False,
     advice: str = "",
-    last_words: bool = False,
+    only_as_last_line: bool = False,
 ) -> Signature:
     pattern = known_error("|".join(patterns), re.IGNORECASE)
-    return Signature(name, code, pattern, applies, without_gpu, advice, last_words)
+    return Signature(name, code, pattern, applies, without_gpu, advice, only_as_last_line)
 
 
 _ONE_BAD_GPU = "One GPU that cannot be read fails the whole plugin: see `nvidia-smi` on the node."
@@ -68,7 +68,7 @@ SIGNATURES = (
         "driver-insufficient",
         Code.DRIVER_TOO_OLD,
         r"driver version is insufficient for CUDA runtime",
-        applies=Applies.STACK | Applies.GPU_HOLDER,
+        applies=Applies.STACK | Applies.GPU_POD,
     ),
     _signature(
         "fabric-not-ready",
@@ -273,7 +273,7 @@ SIGNATURES = (
         Code.DRIVER_NOT_LOADED,
         r"manager\.go:\d+\] Handling incoming signals",
         without_gpu=True,
-        last_words=True,
+        only_as_last_line=True,
         advice="AMD's plugin stops at this line if /sys/class/kfd is missing when it starts. If the"
         " node lacks it, install an amdgpu driver with KFD, such as ROCm's amdgpu-dkms. Once it is"
         " there, restart the plugin.",
@@ -335,7 +335,7 @@ SIGNATURES = (
         "device-file-denied",
         Code.POD_DEVICE_UNRESOLVABLE,
         r"/dev/(kfd|dri/(renderD|card)\d+).{0,40}(permission denied|operation not permitted)",
-        applies=Applies.GPU_HOLDER,
+        applies=Applies.GPU_POD,
         advice="The container's user may not open the device file. Add the node's `render` and"
         " `video` group ids to the pod's securityContext.supplementalGroups, or turn on"
         " device_ownership_from_security_context in the runtime.",
@@ -361,7 +361,7 @@ SIGNATURES = (
         "cuda-not-injected",
         Code.RUNTIME_NOT_CONFIGURED,
         r"dlerror: libcuda\.so\.1: cannot open",
-        applies=Applies.GPU_HOLDER,
+        applies=Applies.GPU_POD,
     ),
     _signature(
         "access-revoked",
@@ -375,7 +375,7 @@ SIGNATURES = (
         "cuda-finds-none",
         Code.POD_DEVICE_UNRESOLVABLE,
         r"no CUDA-capable device is detected|no CUDA GPUs are available|CUDA_ERROR_NO_DEVICE",
-        applies=Applies.GPU_HOLDER,
+        applies=Applies.GPU_POD,
         advice="Check that the pod does not set CUDA_VISIBLE_DEVICES or NVIDIA_VISIBLE_DEVICES,"
         " that this container is the one that asks for the GPU, and that `nvidia-smi -L` on the"
         " node lists the GPU, with instances if it is in MIG mode.",
@@ -384,7 +384,7 @@ SIGNATURES = (
         "gpu-busy",
         Code.POD_DEVICE_UNRESOLVABLE,
         r"CUDA-capable device(s are|\(s\) is/are) busy or unavailable|MPS client failed to connect",
-        applies=Applies.STACK | Applies.GPU_HOLDER,
+        applies=Applies.STACK | Applies.GPU_POD,
         advice="Read `nvidia-smi -q -d COMPUTE` on the node. In an exclusive mode the GPU takes one"
         " process only: with MPS, read the control daemon's log; without, run `sudo nvidia-smi -c"
         " DEFAULT`. In the default mode, look for an Xid in `sudo dmesg`.",

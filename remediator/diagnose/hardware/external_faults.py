@@ -10,7 +10,7 @@ from remediator.context.errors.matches import ErrorMatch
 from remediator.context.errors.xids import HARMLESS_XIDS, LOST_XID, xids_in
 from remediator.context.node import NodeContext
 from remediator.diagnose.detector import Detector
-from remediator.diagnose.pods.admission import complaints_of_a_lost_gpu
+from remediator.diagnose.pods.admission import rejections_for_a_lost_gpu
 from remediator.diagnose.vendors.nvidia.withheld import unhealthy_marks
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
@@ -34,7 +34,7 @@ _GKE_XID = re.compile(r'"(\d{1,4})": ?true')
 
 def external_faults(node: NodeContext) -> Iterator[Finding]:
     """A report overrules only what the exporter has checked itself."""
-    lost = [] if node.stack.driver_answers else complaints_of_a_lost_gpu(node)
+    lost = [] if node.stack.driver_answers else rejections_for_a_lost_gpu(node)
     faulty: list[str] = []
     for source, text in _statements(node):
         if not (_XID_WORD.search(f"{source} {text}") and _sees_xids(node)):

@@ -36,7 +36,7 @@ _FIXES = {
 }
 
 
-def unwell_gpus(node: NodeContext) -> Iterator[Finding]:
+def unhealthy_gpus(node: NodeContext) -> Iterator[Finding]:
     for gpu in node.report.gpus if node.report else ():
         if gpu.lost or gpu.set_aside or gpu.health == HEALTHY:
             continue
@@ -138,4 +138,4 @@ def eviction_lookups(node: NodeContext) -> Iterator[Lookup]:
         yield from (owner.ref for owner in owner_chain(node.view, held.pod) if owner.ref)
 
 
-DETECTORS = [Detector(unwell_gpus, eviction_lookups), Detector(cards_with_a_record)]
+DETECTORS = [Detector(unhealthy_gpus, eviction_lookups), Detector(cards_with_a_record)]

@@ -10,7 +10,7 @@ from remediator.model.history import Change, ChangeKind
 from remediator.model.text import moment, some_of
 
 # How long a change that no longer troubles any pod or plugin stays in the findings.
-_NEWS_SECONDS = 3600
+_RECENT_SECONDS = 3600
 _CHANGE_CODES = {
     ChangeKind.REPLACED: Code.GPU_UUID_DRIFT,
     ChangeKind.MOVED: Code.GPU_UUID_DRIFT,
@@ -28,7 +28,7 @@ def changed_identities(node: NodeContext) -> Iterator[Finding]:
         in_use = {device.id for device in node.devices.dead_offers}
         in_use |= {held.device.id for held in node.devices.dead_pod_devices}
         still_used = bool(in_use.intersection(change.old))
-        if still_used or node.seconds_since(change.at) < _NEWS_SECONDS:
+        if still_used or node.seconds_since(change.at) < _RECENT_SECONDS:
             yield _changed(node, code, change, still_used)
 
 

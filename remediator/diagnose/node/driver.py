@@ -57,7 +57,7 @@ def _unseen_by_nvml(node: NodeContext) -> list[Finding]:
     unseen = [gpu for gpu in gpus if gpu.seen_by is not None and "nvml" not in gpu.seen_by]
     slots = [gpu.pci_address for gpu in unseen if gpu.vendor == NVIDIA and _is_unexplained(gpu)]
     # An exporter that has lost access to the device files sees none at all.
-    if not slots or len(unseen) == len(gpus) or node.stack.coming_up:
+    if not slots or len(unseen) == len(gpus) or node.stack.is_starting:
         return []
     return [
         node.finding(
@@ -95,7 +95,7 @@ def _without_driver(node: NodeContext, vendor: str) -> list[Gpu]:
             unbound = gpu.kernel_driver not in _MODULES[vendor]
         if unbound or reason == "DriverNotLoaded":
             bare.append(gpu)
-    return [] if bare and stack.coming_up else bare
+    return [] if bare and stack.is_starting else bare
 
 
 def _load_fix(node: NodeContext, vendor: str, bare: list[Gpu], errors: list[ErrorMatch]) -> str:

@@ -54,7 +54,7 @@ def _report_problem(node: NodeContext) -> str | None:
 
 def gaps(node: NodeContext, findings: list[Finding]) -> Iterator[Unchecked]:
     report, name = node.report, node.name
-    if not findings and node.stack.unserved and node.stack.coming_up:
+    if not findings and node.stack.unserved and node.stack.is_starting:
         yield Unchecked(f"node {name}", "it offers no GPU, and is still starting: look again soon")
     if (record := cordon.read_cordon_record(node.object)) and record.finding == cordon.UNREADABLE:
         reason = "it is not JSON of the right form, or its time is out of range"

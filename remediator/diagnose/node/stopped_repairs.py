@@ -42,7 +42,7 @@ def long_global_pause(fleet: Fleet, _: FindingsOn) -> Iterator[Finding]:
     maps = (each.metadata for each in fleet.view.config_maps.values())
     created = next(each.creation_timestamp for each in maps if each.name == CONTROL_CONFIG_MAP)
     if _is_long(fleet, paused_at(note) or created, fleet.now):
-        yield _forgotten(fleet, finding_id(Code.MAINTENANCE_STUCK, PAUSED), None, note)
+        yield _long_pause(fleet, finding_id(Code.MAINTENANCE_STUCK, PAUSED), None, note)
 
 
 def long_node_pause(node: NodeContext) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ def long_node_pause(node: NodeContext) -> Iterator[Finding]:
     note = node.metadata.annotations[PAUSED]
     if _is_long(node.fleet, paused_at(note), node.now):
         identity = node.id_for(Code.MAINTENANCE_STUCK, PAUSED)
-        yield _forgotten(node.fleet, identity, node.name, note)
+        yield _long_pause(node.fleet, identity, node.name, note)
 
 
 def _is_long(fleet: Fleet, began: datetime | None, now: datetime) -> bool:
@@ -60,7 +60,7 @@ def _is_long(fleet: Fleet, began: datetime | None, now: datetime) -> bool:
     return began is not None and (now - began).total_seconds() >= limit
 
 
-def _forgotten(fleet: Fleet, identity: str, node: str | None, note: str) -> Finding:
+def _long_pause(fleet: Fleet, identity: str, node: str | None, note: str) -> Finding:
     what = "Repairs of the node" if node else "All repairs"
     limit = duration(fleet.policy.timing.long_pause_seconds)
     return Finding(

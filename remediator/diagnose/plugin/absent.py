@@ -74,10 +74,10 @@ def why_no_pod(
             f"{reason}: {waiting.key} waits for the scheduler: {excerpt(why)}",
             f"Make room on the node, or let the plugin preempt other pods: {patch}",
         )
-    if ejected := next(_ejected(fleet, daemon_set, node), None):
+    if evicted := next(_evicted_plugins(fleet, daemon_set, node), None):
         return (
-            f"{reason}: {ejected.key} is {ejected.status.reason}:"
-            f" {excerpt(ejected.status.message or 'no message')}",
+            f"{reason}: {evicted.key} is {evicted.status.reason}:"
+            f" {excerpt(evicted.status.message or 'no message')}",
             "Free what the node is short of. The DaemonSet then brings the plugin back by itself.",
         )
     if refusal := last_refusal(facts, daemon_set, fleet.now):
@@ -89,7 +89,7 @@ def why_no_pod(
     )
 
 
-def _ejected(fleet: Fleet, daemon_set: DaemonSet, node: str) -> Iterator[Pod]:
+def _evicted_plugins(fleet: Fleet, daemon_set: DaemonSet, node: str) -> Iterator[Pod]:
     for pod in fleet.view.pods_on(node):
         owner = advice.daemon_set_name(pod)
         if pod.finished and pod.status.reason and owner and owner.key == daemon_set.metadata.key:

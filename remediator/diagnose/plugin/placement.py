@@ -53,7 +53,7 @@ def not_scheduled(node: NodeContext) -> Iterator[Finding]:
             yield _finding(
                 node,
                 vendor,
-                *_barriers(node.fleet, node.object, closest, "the node"),
+                *_placement_problem(node.fleet, node.object, closest, "the node"),
                 confirmed=True,
             )
 
@@ -63,7 +63,7 @@ def kept_off_by_gpu_taint(node: NodeContext) -> Iterator[Finding]:
     stack, fleet = node.stack, node.fleet
     if not node.spec.taints or stack.gpus or would_show_gpus(node.object):
         return
-    if stack.coming_up or node.planned_work:
+    if stack.is_starting or node.planned_work:
         return
     for vendor in filter(stack.plugin_sets, fleet.plugin_sets):
         sets = stack.plugin_sets(vendor)
@@ -77,7 +77,7 @@ def kept_off_by_gpu_taint(node: NodeContext) -> Iterator[Finding]:
         closest = min(sets, key=lambda each: bool(_mismatch(node.object, each)))
         marks = [each for each in _taints(node.object, closest) if GPU_WORDS.search(str(each))]
         if marks and stack.is_awaited(vendor):
-            reason, fix = _barriers(node.fleet, node.object, closest, "the node")
+            reason, fix = _placement_problem(node.fleet, node.object, closest, "the node")
             yield node.finding(
                 Code.PLUGIN_NOT_SCHEDULED,
                 vendor=vendor,
@@ -117,7 +117,7 @@ def runs_nowhere(fleet: Fleet, vendor: str) -> Finding | None:
             reason, fix = absent.why_no_pod(fleet, fleet.all_facts, *placed, placed[1])
         else:
             node = min(nodes, key=lambda each: _unlikely_gpu_node(each, sets[0]))
-            reason, fix = _barriers(fleet, node, sets[0], node.name)
+            reason, fix = _placement_problem(fleet, node, sets[0], node.name)
     else:
         reason = "no pod or DaemonSet in the cluster is a device plugin that is known here"
         fix = absent.install_fix(fleet, vendor)
@@ -168,7 +168,7 @@ def _not_installed(node: NodeContext, vendor: str) -> Iterator[Finding]:
     unread = node.view.unread
     # Waiting is of no use unless some plugin is at work, if only as a service of the hosts.
     may_come = Kind.DAEMON_SET in unread or vendor in node.fleet.offered_vendors
-    if (may_come and node.stack.coming_up) or node.in_maintenance or Kind.POD in unread:
+    if (may_come and node.stack.is_starting) or node.in_maintenance or Kind.POD in unread:
         return
     if Kind.DAEMON_SET in unread:
         taints = ", ".join(map(str, untolerated_taints(node.object, ()))) or "none"
@@ -190,13 +190,15 @@ def _not_created(node: NodeContext, vendor: str, daemon_set: DaemonSet) -> Itera
     restarting = stack.capacity.get(vendor) or stack.is_recent(metadata.creation_timestamp)
     refusal = absent.last_refusal(node.facts, daemon_set, node.now)
     unseen = Kind.POD in node.view.unread and not refusal
-    if restarting or stack.coming_up or node.in_maintenance or unseen:
+    if restarting or stack.is_starting or node.in_maintenance or unseen:
         return
     reason, fix = absent.why_no_pod(node.fleet, node.facts, daemon_set, node.name, "the node")
     yield _finding(node, vendor, reason, fix, confirmed=False)
 
 
-def _barriers(fleet: Fleet, node: Node, daemon_set: DaemonSet, called: str) -> tuple[str, str]:
+def _placement_problem(
+    fleet: Fleet, node: Node, daemon_set: DaemonSet, called: str
+) -> tuple[str, str]:
     """What keeps the plugin off the node, and the fix."""
     reasons, fixes = [], []
     if taints := _taints(node, daemon_set):

@@ -32,7 +32,7 @@ def not_registered(node: NodeContext) -> Iterator[Finding]:
     hinted += [vendor for vendor in VENDOR_NAMES if _is_awaited(node, vendor)]
     for vendor in sorted({*stack.unserved, *filter(stack.offers_none, hinted)}):
         gpus = [gpu for gpu in node.report.gpus if gpu.vendor == vendor] if node.report else []
-        if stack.coming_up or any(gpu.lost or gpu.health == FAILED for gpu in gpus):
+        if stack.is_starting or any(gpu.lost or gpu.health == FAILED for gpu in gpus):
             continue
         if plugins := stack.serving(vendor):
             yield _from_pod(node, vendor, plugins[0])

@@ -27,7 +27,7 @@ from remediator.model.text import count, duration, excerpt, some_of
 _SOME_AVAILABLE = re.compile(r"Available: ?[1-9]")
 _STREAK = 3
 _ONGOING_SECONDS = 900
-_FORGOTTEN_SECONDS = 86400
+_EXPIRED_SECONDS = 86400
 
 
 def rejected_pods(node: NodeContext) -> Iterator[Finding]:
@@ -35,14 +35,14 @@ def rejected_pods(node: NodeContext) -> Iterator[Finding]:
         yield _finding(node, rejection, refusals)
 
 
-def complaints_of_a_lost_gpu(node: NodeContext) -> list[str]:
+def rejections_for_a_lost_gpu(node: NodeContext) -> list[str]:
     """Those since the node last restarted, which may have brought the GPU back."""
     restarted = node.stack.restarted_at if node.stack.unstable_pods else None
     return [
         f"{newest.pod.key} was rejected: {excerpt(newest.message)}"
         for rejection, (newest, *_) in rejections_by_cause(node).items()
         if rejection.name == "gpu-lost"
-        and node.seconds_since(newest.at) < _FORGOTTEN_SECONDS
+        and node.seconds_since(newest.at) < _EXPIRED_SECONDS
         and (restarted is None or newest.at >= restarted)
     ]
 
@@ -82,8 +82,8 @@ def _finding(node: NodeContext, rejection: Rejection, refusals: list[RejectedPod
         else:
             severity = Severity.CRITICAL
     elif not ongoing and (
-        age > _FORGOTTEN_SECONDS
-        or (rejection.passing and offered)
+        age > _EXPIRED_SECONDS
+        or (rejection.transient and offered)
         or (admitted is not None and admitted > newest.at)
     ):
         severity = Severity.INFO
@@ -131,13 +131,13 @@ def _streak(node: NodeContext, pods: list[Pod], admitted: datetime | None) -> li
         if component.role is Role.PLUGIN
     ]
     since = max(filter(None, (admitted, stack.restarted_at, *starts)), default=None)
-    if stack.coming_up:
+    if stack.is_starting:
         return []
     new = (pod for pod in pods if since is None or created_at(node, pod) >= since)
-    return [pod for pod in new if not _once_ran(pod) and _heeds_a_cordon(pod)]
+    return [pod for pod in new if not _once_ran(pod) and _respects_a_cordon(pod)]
 
 
-def _heeds_a_cordon(pod: Pod) -> bool:
+def _respects_a_cordon(pod: Pod) -> bool:
     """A bare pod may name its node, and nothing replaces it; a DaemonSet ignores cordons."""
     owner = pod.metadata.controller
     return owner is not None and owner.kind != "DaemonSet"

@@ -16,7 +16,9 @@ _STARTING_SECONDS = 30
 
 def lookups(node: NodeContext) -> Iterator[Lookup]:
     stack = node.stack
-    workloads = [each for each in node.inspected_pods if not each.role and _may_tell(node, each)]
+    workloads = [
+        each for each in node.inspected_pods if not each.role and _is_worth_fetching(node, each)
+    ]
     reachable = (
         bool(node.inspected_pods) and not node.object.not_ready
     )  # logs come from the kubelet
@@ -35,7 +37,7 @@ def lookups(node: NodeContext) -> Iterator[Lookup]:
         yield from (Lookup(Kind.LOG, pod.key) for pod in stack.serving(NVIDIA))
 
 
-def _may_tell(node: NodeContext, workload: InspectedPod) -> bool:
+def _is_worth_fetching(node: NodeContext, workload: InspectedPod) -> bool:
     pod, failure = workload.pod, workload.failure
     if failure is None or not uses_gpus(pod):
         return False

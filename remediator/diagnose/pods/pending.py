@@ -39,7 +39,7 @@ class _Verdict(NamedTuple):
     short_nodes: tuple[str, ...] = ()  # those that may have the GPUs, and not offer them
 
 
-class Misfit(NamedTuple):
+class UnschedulablePods(NamedTuple):
     finding: Finding
     short_nodes: tuple[str, ...]
     may_scale_up: bool
@@ -56,7 +56,7 @@ def pending_pods(fleet: Fleet, findings_on: FindingsOn) -> Iterator[Finding]:
         yield replace(finding, caused_by=cause.id) if cause else finding
 
 
-def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
+def cannot_fit(fleet: Fleet) -> Iterator[UnschedulablePods]:
     for verdicts in _groups(fleet).values():
         (pod, verdict), keys = verdicts[0], [pod.key for pod, _ in verdicts]
         evidence = [_request(pod, verdict.resource)]
@@ -81,7 +81,7 @@ def cannot_fit(fleet: Fleet) -> Iterator[Misfit]:
             fix=verdict.fix,
             vendor=likely_vendor(verdict.resource),
         )
-        yield Misfit(finding, verdict.short_nodes, scaler is not None)
+        yield UnschedulablePods(finding, verdict.short_nodes, scaler is not None)
 
 
 def lookups(fleet: Fleet) -> Iterator[Lookup]:
@@ -174,9 +174,9 @@ class _FitChecker:
             verdict = _too_large(resource, wanted, max(offers.values()))
             able = (n.name for n in nodes if amount(n.status.capacity.get(resource, 0)) >= wanted)
             return verdict._replace(short_nodes=tuple(able))
-        allowed = [node for node in large if not _barrier(pod, node)]
+        allowed = [node for node in large if not _why_excluded(pod, node)]
         if not allowed:
-            return _kept_off(pod, resource, large)
+            return _excluded_everywhere(pod, resource, large)
         for node in allowed:
             if _is_open(node) and offers[node.name] - self._in_use(node)[resource] >= wanted:
                 return None  # it waits for something else than a GPU
@@ -238,7 +238,7 @@ def _is_open(node: Node) -> bool:
     return not (node.spec.unschedulable or node.not_ready or upgrading)
 
 
-def _barrier(pod: Pod, node: Node) -> str | None:
+def _why_excluded(pod: Pod, node: Node) -> str | None:
     """What keeps the pod off the node for good."""
     if taints := _lasting_taints(pod, node):
         return f"it does not tolerate the taint {taints[0]}"
@@ -264,14 +264,14 @@ def _too_large(resource: str, wanted: int, most: int) -> _Verdict:
     )
 
 
-def _kept_off(pod: Pod, resource: str, nodes: list[Node]) -> _Verdict:
+def _excluded_everywhere(pod: Pod, resource: str, nodes: list[Node]) -> _Verdict:
     node = min(nodes, key=lambda each: (bool(selector_mismatch(pod.spec, each)), each.name))
-    barrier = _barrier(pod, node) or ""
+    excluded = _why_excluded(pod, node) or ""
     fix = "Correct the pod's nodeSelector or affinity, or label the node."
     if taints := _lasting_taints(pod, node):
         tolerations = (f"{{key: {t.key}, operator: Exists, effect: {t.effect}}}" for t in taints)
         fix = f"Add to the pod's spec: tolerations: [{', '.join(tolerations)}]"
-    reason = f"every node with enough {resource} is ruled out; on {node.name}, {barrier}"
+    reason = f"every node with enough {resource} is ruled out; on {node.name}, {excluded}"
     return _Verdict("kept-off", resource, reason, fix)
 
 

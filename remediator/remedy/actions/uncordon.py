@@ -2,7 +2,7 @@
 
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.node import NodeContext
-from remediator.context.release import may_give_way, release_block
+from remediator.context.release import may_make_room, release_block
 from remediator.model import node_patches
 from remediator.model.catalog import Code
 from remediator.model.cordon import our_cordon
@@ -64,7 +64,7 @@ class MakeRoom(Uncordon):
         node, outlook, record = plan.node, plan.outlook, our_cordon(plan.node.object)
         if record is None or plan.held_by or not plan.state.budget.lacks_room():
             return
-        if may_give_way(node, record, outlook.findings):
+        if may_make_room(node, record, outlook.findings):
             finding = plan.ref(cordon_reasons(outlook.findings)[0])
             if plan.check(finding) is None:
                 plan.add(finding)

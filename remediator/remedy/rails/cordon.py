@@ -23,7 +23,7 @@ from remediator.remedy.rails import attempts
 def overridden(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
     """Our record on a schedulable node: someone else uncordoned it."""
     record = read_cordon_record(node.object)
-    if record is None or _lifted_blindly(node, record):
+    if record is None or _uncordoned_by_a_tool(node, record):
         return None
     if all(_predates_override(node, finding, record, step.reasons) for finding in step.reasons):
         return Block(RailName.OVERRIDDEN, "someone lifted our cordon for this finding")
@@ -74,7 +74,7 @@ def _predates_override(
     return bool(episodes) and episodes[-1].opened_at <= record.since
 
 
-def _lifted_blindly(node: NodeContext, record: CordonRecord) -> bool:
+def _uncordoned_by_a_tool(node: NodeContext, record: CordonRecord) -> bool:
     """Reboot and driver upgrade tools uncordon whoever cordoned, which is no override."""
     if record.boot_id not in (None, node.status.node_info.boot_id):
         return True

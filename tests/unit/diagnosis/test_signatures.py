@@ -105,7 +105,7 @@ def test_in_the_plugins_log(name, code, text):
 
 @pytest.mark.parametrize(("name", "code", "text"), IN_A_WORKLOAD, ids=[c[0] for c in IN_A_WORKLOAD])
 def test_in_a_workloads_status(name, code, text):
-    check(cluster(node(), pod(status=cannot_start(text))), name, code, text, Applies.GPU_HOLDER)
+    check(cluster(node(), pod(status=cannot_start(text))), name, code, text, Applies.GPU_POD)
 
 
 @pytest.mark.parametrize("text", ["too many open files", "Insufficient Permissions", "OOMKilled"])

@@ -62,7 +62,7 @@ def fabric_manager_down(node: NodeContext) -> Iterator[Finding]:
     driver = stack.host.nvidia_driver
     switches = driver.nvswitches if driver and driver.fabric_manager_running is False else None
     # It cannot start without the driver, and passed-through GPUs are their guest's business.
-    if switches and stack.driver_answers and NVIDIA in stack.gpus and not stack.coming_up:
+    if switches and stack.driver_answers and NVIDIA in stack.gpus and not stack.is_starting:
         evidence.append(f"NVSwitches on the bus: {switches}; no nv-fabricmanager runs")
     waiting = [
         gpu.pci_address for gpu in (node.report.gpus if node.report else ()) if lacks_fabric(gpu)

@@ -28,7 +28,7 @@ def _in_mig_mode(node: NodeContext) -> list[Gpu]:
     gpus = [gpu for gpu in node.report.gpus if gpu.mig_enabled] if node.report else []
     if not gpus or _ON_DEMAND in node.metadata.annotations:
         return []
-    if stack.has_allocator(NVIDIA) or stack.coming_up:
+    if stack.has_allocator(NVIDIA) or stack.is_starting:
         return []
     return [gpu for gpu in gpus if not gpu.lost and not gpu.set_aside]
 

@@ -83,7 +83,7 @@ def _plugin_in_doubt(node: NodeContext) -> Pod | None:
     stack = node.stack
     if not stack.offers_none(NVIDIA) or not stack.driver_answers or NVIDIA not in stack.gpus:
         return None
-    if stack.capacity.get(NVIDIA) or node.devices.offered or stack.coming_up:
+    if stack.capacity.get(NVIDIA) or node.devices.offered or stack.is_starting:
         return None
     for pod in stack.serving(NVIDIA):
         mounts_libraries = has_labels(pod.metadata.labels, GKE_PLUGIN_LABELS)

@@ -34,7 +34,7 @@ def unhealthy_marks(node: NodeContext) -> list[str]:
 def withheld_gpus(node: NodeContext) -> Iterator[Finding]:
     stack, report = node.stack, node.report
     short = stack.unhealthy_devices(NVIDIA)
-    if not short or node.devices.dead_offers or stack.coming_up or stack.plugin_is_young(NVIDIA):
+    if not short or node.devices.dead_offers or stack.is_starting or stack.plugin_is_young(NVIDIA):
         return
     plugins, marks = stack.serving(NVIDIA), unhealthy_marks(node)
     gpus = _not_offered(node, report, marks) if report else []
