@@ -344,7 +344,7 @@ class Controller:
             if settled := dispatcher.settled(self._view):
                 due.update(step.node for step in settled)
                 if any(step.action != ActionName.EVICT_POD for step in settled):
-                    queue.routine.update(self._waiting_for_budget())
+                    queue.add_routine(self._waiting_for_budget())
             due = {name for name in due if not dispatcher.is_busy_with(name)}
         for name in due:
             queue.forget(name)
@@ -360,7 +360,7 @@ class Controller:
         urgent = set(reconciler.urgent)
         plans = reconciler.plan(self._fleet, nodes, now, dispatcher.steps if dispatcher else ())
         if reconciler.urgent - urgent:  # one of these may give way
-            self._queue.routine.update(self._view.unschedulable)
+            self._queue.add_routine(self._view.unschedulable)
         for node in nodes:
             if lacking := self._awaiting_lookups.get(name := node.name):
                 plan = _plan_without_lookups(node, plans.pop(name), lacking)

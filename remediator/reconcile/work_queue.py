@@ -1,5 +1,8 @@
 """Which nodes to look at next. Time alone changes verdicts: a report ages, a wait runs out."""
 
+from collections.abc import Iterable
+from itertools import islice
+
 from msgspec.structs import replace
 
 from remediator.cluster.updates import Changed
@@ -24,7 +27,7 @@ class WorkQueue:
     def __init__(self, view: View, clock: Clock) -> None:
         self.plans: dict[str, list[Step]] = {}
         self.dirty: set[str] = set()
-        self.routine: set[str] = set()  # due, but never in the way of news
+        self.routine: dict[str, None] = {}  # due in this order, but never in the way of news
         self._view = view
         self._clock = clock
         self._quiet_since: dict[str, float] = {}
@@ -45,15 +48,18 @@ class WorkQueue:
         can_wait = self.can_wait(change)
         if can_wait and not change.deleted and _only_runs(self._view.pods.get(change.key), item):
             return
-        due = self.routine if can_wait else self.dirty
+        add = self.add_routine if can_wait else self.dirty.update
         if isinstance(item, Pod | ResourceSlice):
-            due.add(item.spec.node_name)
+            add([item.spec.node_name])
         elif change.kind in (Kind.NODE, Kind.GPU_NODE):
-            due.add(change.key)
+            add([change.key])
         else:
             self.dirty.update(self.plans)
             if change.kind is Kind.CONFIG_MAP:
                 self.dirty.add(CLUSTER)
+
+    def add_routine(self, nodes: Iterable[str]) -> None:
+        self.routine.update(dict.fromkeys(nodes))
 
     def looked_at(self, node: str, plan: list[Step], *, quiet: bool) -> None:
         if plan:
@@ -65,21 +71,23 @@ class WorkQueue:
         """Queues the nodes that had no news, or `every_node` if any may have changed unseen."""
         now, nodes = self._clock.monotonic(), self._view.nodes
         self.dirty.add(CLUSTER)
-        self.routine.update(self.plans)
+        self.add_routine(self.plans)
         if every_node:
             self.dirty.update(nodes)  # in one round, so that the breaker sees every fault
         else:
             rested = now - min(_LONGEST_REST_SECONDS, len(nodes) * _REST_SECONDS_PER_NODE)
-            self.routine.update(n for n in nodes if self._quiet_since.get(n, rested) <= rested)
+            self.add_routine(n for n in nodes if self._quiet_since.get(n, rested) <= rested)
 
     def take_due(self) -> set[str]:
         if self._clock.monotonic() >= self._recheck_at:
             self._recheck_at = self._clock.monotonic() + RECHECK_SECONDS
-            self.routine.update(node for node, plan in self.plans.items() if _is_moving(plan))
+            self.add_routine(node for node, plan in self.plans.items() if _is_moving(plan))
         due, self.dirty = self.dirty, set()
-        self.routine.difference_update(due)
-        share = min(len(self.routine), 1 if due else _ROUTINE_LOOKS_PER_ROUND)
-        return due.union(self.routine.pop() for _ in range(share))
+        share = 1 if due else _ROUTINE_LOOKS_PER_ROUND
+        due.update(islice((node for node in self.routine if node not in due), share))
+        for node in due:
+            self.routine.pop(node, None)
+        return due
 
     def forget(self, node: str) -> None:
         """Its last verdict no longer stands."""
@@ -87,7 +95,7 @@ class WorkQueue:
         self._quiet_since.pop(node, None)
 
     def has_work(self) -> bool:
-        to_plan_again = not self.routine.isdisjoint(self.plans)
+        to_plan_again = not self.routine.keys().isdisjoint(self.plans)
         return to_plan_again or any(map(_is_moving, self.plans.values()))
 
 
