@@ -1,5 +1,6 @@
-"""A small simulated cluster in which the real diagnosis and planning live through random histories.
+"""A small simulated cluster, in which the real controller and store live through random histories.
 
-`machine` is the ground truth, `objects` what Kubernetes shows of it, `controller` the remediator,
-`world` the API server and the clock, `events` what can happen, and `judge` the invariants.
+`machine` is the ground truth, `objects` what Kubernetes shows of it, `api` the API server,
+`process` the remediator, `world` all of these on one clock, `events` what can happen, and `judge`
+the invariants.
 """

@@ -1,42 +1,66 @@
 """What can happen. Each event takes the world and one of its machines."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from remediator.model import orders
-from remediator.model.rail import RailName
-from tests.unit.remedy.histories.controller import Database
-from tests.unit.remedy.histories.machine import SLOTS, Card, new_id
+from tests.unit.remedy.histories.api import Fate
+from tests.unit.remedy.histories.machine import SLOTS, Pod, new_id
+from tests.unit.remedy.histories.process import empty_database
 
-EVENTS = []
+_SLOT = range(SLOTS)
+_EITHER = (True, False)
 
 
-def event(weight, *, news=False):
-    """`news` is whatever can rightly end a person's override."""
+class Event(NamedTuple):
+    happen: Callable
+    weight: int
+    news: bool  # it can rightly end a person's override
+    choices: dict  # for each of its other arguments
 
+
+EVENTS = {}
+
+
+def event(weight, *, news=False, **choices):
     def register(happen):
-        EVENTS.extend([(happen, news)] * weight)
+        EVENTS[happen.__name__] = Event(happen, weight, news, choices)
         return happen
 
     return register
 
 
-def _slot(world):
-    return world.dice.randrange(SLOTS)
-
-
-@event(9, news=True)
-def card_fails(world, machine):
-    if card := machine.cards.get(_slot(world)):
-        card.state = world.dice.choice(("remap-pending", "failed", "failed", "lost"))
+@event(
+    10, news=True, slot=_SLOT, state=("remap-pending", "failed", "failed", "lost"), withheld=_EITHER
+)
+def card_fails(world, machine, slot, state, withheld):
+    if card := machine.cards.get(slot):
+        card.state = state
         card.failures += 1
-        if world.dice.random() < 0.5:
-            machine.withheld.add(card.uuid)
+        machine.withheld.update(card.devices if withheld else ())
 
 
-@event(2, news=True)
-def harmless_xid(world, machine):
-    card = machine.cards.get(_slot(world))
+@event(2, news=True, slot=_SLOT)
+def harmless_xid(world, machine, slot):
+    card = machine.cards.get(slot)
     if card and not card.broken:
         card.state = "harmless-xid"
-        machine.withheld.add(card.uuid)
+        machine.withheld.update(card.devices)
+
+
+@event(3, news=True, slot=_SLOT)
+def mig_instance_fails(world, machine, slot):
+    card = machine.cards.get(slot)
+    if card and card.instances:
+        card.state = "instance-failed"
+        card.failures += 1
+
+
+@event(4, news=True, slot=_SLOT)
+def mig_is_recreated(world, machine, slot):
+    card = machine.cards.get(slot)
+    if card and card.instances and not card.broken:
+        card.split()
 
 
 @event(6, news=True)
@@ -45,21 +69,21 @@ def cards_are_reset(world, machine):
         card.state = "harmless-xid" if card.state == "harmless-xid" else "well"
 
 
-@event(6, news=True)
-def card_is_swapped(world, machine):
-    machine.cards[_slot(world)] = Card()
+@event(6, news=True, slot=_SLOT)
+def card_is_swapped(world, machine, slot):
+    machine.cards[slot] = machine.new_card()
 
 
-@event(2, news=True)
-def card_is_removed(world, machine):
+@event(2, news=True, slot=_SLOT)
+def card_is_removed(world, machine, slot):
     if len(machine.cards) == SLOTS:
-        machine.cards.pop(_slot(world)).failures += 1
+        machine.cards.pop(slot).failures += 1
 
 
-@event(1, news=True)
-def cards_change_nodes(world, machine):
-    other, slot = world.dice.choice(list(world.machines.values())), _slot(world)
-    if slot in machine.cards and slot in other.cards:
+@event(1, news=True, slot=_SLOT, other=("gpu-0", "gpu-1", "gpu-2"))
+def cards_change_nodes(world, machine, slot, other):
+    other = world.machines[other]
+    if slot in machine.cards and slot in other.cards and machine.stack == other.stack:
         machine.cards[slot], other.cards[slot] = other.cards[slot], machine.cards[slot]
         for card in (machine.cards[slot], other.cards[slot]):
             card.failures += card.broken  # it is seen to fail again in its new node
@@ -67,18 +91,18 @@ def cards_change_nodes(world, machine):
         world.show(other)
 
 
-@event(3, news=True)
-def reboot(world, machine):
+@event(3, news=True, cures=(True, True, False), uncordons_blindly=(False, False, True))
+def reboot(world, machine, cures, uncordons_blindly):
     machine.boot, machine.ready = new_id(), True
-    if world.dice.random() < 0.7:
-        for card in machine.cards.values():
-            card.state = "well"
+    for card in machine.cards.values() if cures else ():
+        card.state = "well"
     for pod in machine.pods:
-        pod.evicted_at, pod.hangs = world.now, False
+        pod.hangs = False
+        world.end_pod(machine, pod)
     machine.plugin_stays_stale = False
     machine.start_plugin(world.now)
     machine.tick(world.now)
-    if world.dice.random() < 0.3:  # the tool that rebooted it uncordons blindly
+    if uncordons_blindly:
         machine.cordoned_by = None
 
 
@@ -89,7 +113,8 @@ def machine_is_replaced(world, machine):
 
 @event(1, news=True)
 def plugin_loses_its_registration(world, machine):
-    machine.listed = []
+    if machine.stack != "dra":
+        machine.listed = []
 
 
 @event(1)
@@ -97,27 +122,65 @@ def plugin_goes_bad(world, machine):
     machine.plugin_stays_stale = True
 
 
+@event(1)
+def second_plugin_comes_or_goes(world, machine):
+    comes = machine.stack != "dra" and not machine.second_plugin
+    machine.second_plugin = Pod(f"other-{new_id()[-8:]}", "DaemonSet", world.now) if comes else None
+
+
 @event(1, news=True)
 def person_restarts_the_plugin(world, machine):
     machine.start_plugin(world.now)
 
 
-@event(2)
-def pod_will_hang(world, machine):
-    world.dice.choice((machine.plugin, *machine.pods)).hangs = True
+@event(2, which=range(3))
+def pod_will_hang(world, machine, which):
+    """The plugin's comes first."""
+    pods = (machine.plugin, *machine.pods)
+    pods[which % len(pods)].hangs = True
 
 
-@event(2)
-def pod_is_replaced(world, machine):
+@event(2, which=range(2))
+def pod_is_replaced(world, machine, which):
     if machine.pods:
-        world.dice.choice(machine.pods).evicted_at = world.now
+        world.end_pod(machine, machine.pods[which % len(machine.pods)])
         machine.tick(world.now)
 
 
-@event(6, news=True)
-def exporter_changes(world, machine):
-    blind = ("silent", "silent", "no-driver", "no-kubelet")
-    machine.sight = world.dice.choice(blind) if machine.sight == "full" else "full"
+@event(3, allowed=(0, 0, 1, None))
+def disruption_budget_changes(world, machine, allowed):
+    world.disruptions_allowed, world.budget_since = allowed, world.now
+
+
+@event(3, news=True)
+def kubelet_rejects_pods(world, machine):
+    """A node that is well rejects those that name it although it is full."""
+    if machine.cordoned_by or machine.stack == "dra":
+        return
+    stale = not set(machine.devices).issuperset(machine.offered)
+    why = "lost-gpu" if machine.has_lost_a_card else "unknown-device" if stale else "no-room"
+    machine.rejected_for_a_fault |= why != "no-room"
+    for _ in range(3):
+        pod = Pod(f"serve-{new_id()[-8:]}", "ReplicaSet", world.now, rejected_for=why)
+        machine.gpuless_pods.append(pod)
+
+
+@event(2, news=True, slot=_SLOT)
+def lost_card_has_pods_rejected(world, machine, slot):
+    card_fails(world, machine, slot, "lost", withheld=False)
+    kubelet_rejects_pods(world, machine)
+
+
+@event(4)
+def tenant_forges_faults(world, machine):
+    """A crashing pod named like the plugin, and pods whose Events say that a GPU is lost."""
+    for kind in ("impostor", "accuser", "accuser", "accuser"):
+        machine.gpuless_pods.append(Pod(f"{kind}-{new_id()[-8:]}", kind, world.now))
+
+
+@event(6, news=True, sight=("silent", "silent", "no-driver", "no-kubelet"))
+def exporter_changes(world, machine, sight):
+    machine.sight = sight if machine.sight == "full" else "full"
 
 
 @event(1)
@@ -149,6 +212,16 @@ def person_uncordons_and_cordons(world, machine):
     machine.cordoned_by = "person"
 
 
+@event(3)
+def person_drains(world, machine):
+    """Under our cordon, theirs changes nothing."""
+    machine.cordoned_by = machine.cordoned_by or "person"
+    for pod in machine.pods + machine.gpuless_pods:
+        if not (pod.ended_at or world.is_protected(pod)):
+            world.judge.person_evicts(machine, pod)
+            world.end_pod(machine, pod, evicted=True)
+
+
 @event(1)
 def person_pauses_or_resumes_the_node(world, machine):
     if not machine.annotations.pop(orders.PAUSED, None):
@@ -168,8 +241,8 @@ def person_resumes(world, machine):
 
 @event(4)
 def person_approves(world, machine):
-    _, plan = (world.controller and world.controller.latest.get(machine.name)) or (None, ())
-    if asked := [step.finding_id for step in plan if step.blocked_by == RailName.NEEDS_APPROVAL]:
+    _, plan = (world.process and world.process.latest.get(machine.name)) or (None, ())
+    if asked := [s.finding_id for s in plan if "remediator approve" in (s.blocked_reason or "")]:
         machine.approved_on = machine.boot
         machine.annotations[orders.APPROVED] = ",".join(f"{each}@{machine.boot}" for each in asked)
 
@@ -187,7 +260,7 @@ def person_accepts_the_gpus(world, machine):
 
 @event(3)
 def remediator_restarts(world, machine):
-    world.controller = None
+    world.kill_process()
 
 
 @event(2)
@@ -198,46 +271,54 @@ def database_goes_or_returns(world, machine):
 
 @event(1)
 def database_is_lost(world, machine):
-    # Only the journal knows of a write in flight: losing both at once can pass a budget.
-    world.land_late_writes()
-    world.database, world.controller = Database(), None
+    world.kill_process()
+    world.database = empty_database()
     world.judge.database_lost()
     _all_is_news(world)
 
 
+@event(2, news=True)
+def database_is_lost_during_a_repair(world, machine):
+    card_fails(world, machine, 0, "failed", withheld=False)
+    world.show(machine)
+    world.api.next_fates = [Fate("late", "finds-the-process-dead")]
+    world.run(1)
+    world.api.next_fates = []
+    database_is_lost(world, machine)
+
+
 def _all_is_news(world):
-    world.sweep()
     for machine in world.machines.values():
         machine.epoch += 1
 
 
 @event(1)
 def api_denies_or_allows_writes(world, machine):
-    world.denies_writes = not world.denies_writes
+    world.api.denies_writes = not world.api.denies_writes
 
 
 @event(4)
 def late_writes_arrive(world, machine):
-    world.land_late_writes()
+    world.api.land_late_writes()
 
 
-@event(22)
-def time_passes(world, machine):
-    seconds = world.dice.choice((5, 40, 40, 130, 200, 200, 700, 700, 4000, 100_000, 700_000))
-    world.story.append(("seconds", seconds))
+@event(25, seconds=(5, 40, 40, 130, 200, 200, 700, 700, 4000, 100_000, 700_000))
+def time_passes(world, machine, seconds):
     world.wait(seconds)
 
 
 def everything_is_mended(world):
-    world.denies_writes = False
+    world.api.denies_writes, world.disruptions_allowed = False, None
     person_resumes(world, None)
     for machine in world.machines.values():
-        machine.cards = {slot: machine.cards.get(slot) or Card() for slot in range(SLOTS)}
+        machine.cards = {
+            slot: machine.cards.get(slot) or machine.new_card() for slot in range(SLOTS)
+        }
         for card in machine.cards.values():
             card.state = "well"
         for pod in machine.pods:
             pod.hangs = False
-        machine.sight, machine.ready = "full", True
+        machine.sight, machine.ready, machine.second_plugin = "full", True, None
         machine.upgrading = machine.plugin_stays_stale = False
         machine.annotations.pop(orders.PAUSED, None)
         machine.start_plugin(world.now)

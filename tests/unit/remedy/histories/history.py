@@ -1,64 +1,106 @@
-"""One history, which its seed decides whole."""
+"""One history: a random one, which its seed decides whole, or one that a test spells out."""
 
+import logging
+from contextlib import contextmanager
 from random import Random
 
 from remediator.model.policy import Breaker, HandOff, Limits, Policy, Rule
+from remediator.model.windows import Window
 from tests.unit.remedy.histories.events import EVENTS, everything_is_mended
 from tests.unit.remedy.histories.judge import Invariant, Violation
 from tests.unit.remedy.histories.world import World
 
 _ROOMY = Limits(cordoned_nodes=2, cordoned_share=1, node_attempts=3)
-_POLICIES = (
-    Policy(),
-    Policy(limits=Limits(node_attempts=2), breaker=Breaker(nodes=1)),
-    Policy(limits=_ROOMY),
-    Policy(limits=_ROOMY, rules=(Rule(drain=True),), hand_off=HandOff(condition="GPUFault")),
-    Policy(limits=_ROOMY, rules=(Rule(mode="ask"),)),
-)
-_NODES = 3
+POLICIES = {
+    "default": Policy(),
+    "tight": Policy(limits=Limits(node_attempts=2), breaker=Breaker(nodes=1)),
+    "roomy": Policy(limits=_ROOMY),
+    "drain": Policy(
+        limits=_ROOMY, rules=(Rule(drain=True),), hand_off=HandOff(condition="GPUFault")
+    ),
+    "ask": Policy(limits=_ROOMY, rules=(Rule(mode="ask"),)),
+    "window": Policy(limits=_ROOMY, rules=(Rule(windows=(Window(start="00:05", end="12:00"),)),)),
+}
+_STACKS = ("plugin", "plugin", "mig", "dra")
+_POD_KINDS = ("StatefulSet",) * 3 + ("Job", "Job", "bare", "PyTorchJob")
 _EVENTS = (6, 18)
 _MOST_WAITS = 12
+_ALL_IT_WANTS = 20  # turns
 
 
 def live_through(seed):
     """Returns the world at the end. A Violation says how it came about."""
     dice = Random(seed)
-    world = World(dice, dice.choice(_POLICIES), _NODES)
-    try:
+    policy, mishap_rate = dice.choice(list(POLICIES)), dice.choice((0, 0.2, 0.5))
+    world = World(
+        dice, POLICIES[policy], stacks=_STACKS, pod_kinds=_POD_KINDS, mishap_rate=mishap_rate
+    )
+    weights = [each.weight for each in EVENTS.values()]
+    with _telling(world, f"seed {seed}, policy {policy}"):
         world.run(dice.random() < 0.9)  # else the trouble comes before the installation
-        _disturb(world)
-        _come_to_rest(world)
-    except Violation as violation:
-        violation.add_note("\n".join((f"seed {seed}:", *(f"  {line}" for line in world.story))))
-        raise
+        for event in dice.choices(list(EVENTS), weights, k=dice.randint(*_EVENTS)):
+            # Most happens to one node, so that events meet.
+            node, turns = dice.choice((1, 1, 1, 1, 0, 0, 2)), dice.choice((0, 1, 2, 4))
+            choices = {name: dice.choice(each) for name, each in EVENTS[event].choices.items()}
+            _happen(world, event, node=node, turns=turns, **choices)
+        _come_to_rest(world, mended=dice.random() < 0.5)
     return world
 
 
-def _disturb(world):
-    dice = world.dice
-    for _ in range(dice.randint(*_EVENTS)):
-        # Most happens to one node, so that events meet.
-        name = f"gpu-{dice.choice((1, 1, 1, 1, 0, 0, 2))}"
-        happen, news = dice.choice(EVENTS)
-        world.story.append((happen.__name__, name))
-        world.machines[name].epoch += news
-        happen(world, world.machines[name])
-        world.show(world.machines[name])
-        world.run(dice.choice((0, 1, 2, 4)))
+def play(*script, policy="default", stack="plugin", pods="StatefulSet", fates=(), mended=False):
+    """Each event is a name, or a name and its arguments. Those left out take their first choice."""
+    world = World(Random(0), POLICIES[policy], stacks=[stack], pod_kinds=[pods], mishap_rate=0)
+    world.api.next_fates += fates
+    with _telling(world, f"policy {policy}"):
+        world.run(1)
+        for line in script:
+            event, given = (line, {}) if isinstance(line, str) else line
+            firsts = {name: each[0] for name, each in EVENTS[event].choices.items()}
+            _happen(world, event, **firsts | given)
+        _come_to_rest(world, mended=mended)
+    return world
 
 
-def _come_to_rest(world):
-    """Half the time, people leave all as it is: faults, pauses, silent exporters, denied writes."""
-    mended = world.dice.random() < 0.5
+def _happen(world, event, *, node=1, turns=_ALL_IT_WANTS, **choices):
+    name, (happen, _, news, _) = f"gpu-{node}", EVENTS[event]
+    world.story.append((event, {"node": node, "turns": turns, **choices}))
+    world.machines[name].epoch += news
+    happen(world, world.machines[name], **choices)
+    world.show(world.machines[name])
+    world.run(turns)
+
+
+def _come_to_rest(world, *, mended):
+    """Unless `mended`, all stays as it is: faults, pauses, silent exporters, denied writes."""
     world.story.append(("rest", "mended" if mended else "as it is"))
-    world.land_late_writes()
-    world.mishap_rate, world.database.up = 0, True
+    world.api.land_late_writes()
+    world.api.mishap_rate, world.database.up = 0, True
     if mended:
         everything_is_mended(world)
-    world.sweep()
     for _ in range(_MOST_WAITS):
         world.wait(700)
-        world.run(6)
+        world.run(_ALL_IT_WANTS)
         if (owed := world.judge.owed(mended=mended)) is None:
             return
     raise Violation(Invariant.TOLD, owed)
+
+
+class _NoErrors(logging.Handler):
+    """The remediator logs what it has confined to a node, and goes on. A history must not."""
+
+    def emit(self, record):
+        assert record.levelno < logging.ERROR, record.getMessage()
+
+
+@contextmanager
+def _telling(world, title):
+    log, handler = logging.getLogger("remediator"), _NoErrors()
+    log.addHandler(handler)
+    machines = [f"{m.name}: {m.stack}, {[p.kind for p in m.pods]}" for m in world.machines.values()]
+    try:
+        yield
+    except AssertionError as error:
+        error.add_note("\n  ".join((f"{title}:", *machines, *map(str, world.story))))
+        raise
+    finally:
+        log.removeHandler(handler)

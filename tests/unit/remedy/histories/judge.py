@@ -5,10 +5,16 @@ from collections import Counter
 from enum import StrEnum
 
 from remediator.model import cordon, handoff, orders
-from remediator.model.step import ActionName
 from remediator.remedy.attention import Attention, attention, is_moving
+from tests.unit.remedy.histories.objects import JOB_RETRIES
 
 _FRESH_SECONDS = 180
+# The remediator may go by a Job or a disruption budget that it read this long ago.
+_LOOKUP_SECONDS = 75
+# These only take back or add a record, and need no evidence.
+_RECORDS = ("take-back", "note-drain")
+# These undo a change of ours, which neither the breaker nor policy holds back.
+_CLEANUPS = ("uncordon", "end-override")
 
 
 class Invariant(StrEnum):
@@ -17,7 +23,7 @@ class Invariant(StrEnum):
     BUDGET = "no limit is exceeded"
     EVIDENCE = "no step is taken without evidence"
     TOLD = "every cordon is either removed in the end or reported to a person in an open incident"
-    CONSENT = "pauses, approvals, overrides and others' maintenance are respected"
+    CONSENT = "pauses, approvals, windows, overrides and others' maintenance are respected"
     BROKEN_CARD = "a broken card is not put back into service"
 
 
@@ -35,66 +41,130 @@ def _require(holds, invariant, detail):
 class Judge:
     def __init__(self, world):
         self.steps = Counter()
+        self.reached = Counter()  # the situations in which the invariants were put to the test
         self._world = world
         self._cordons = {}  # by machine: its epoch at our last cordon
         self._broken_at = {}  # by machine: when the remediator last saw it so under our cordon
         self._cards_when_broken = {}
         self._restarts = {}
         self._wanted_a_cordon = set()  # at once, when the remediator last looked
+        self._recorded = {}  # by machine: what the remediator last saw and could record
+        self._mig_changed = {}  # by machine: what it saw when it found new instances
+        self._asked_to_leave = set()  # pods, by us
+        self._draining = {}  # by machine: the pods that a person has evicted under our cordon
+        self._seen_drained = set()
+        self._may_seem_drained = False  # our own evictions may pass for another's
+
+    def process_ended(self):
+        self._seen_drained.clear()
 
     def database_lost(self):
-        self._broken_at.clear()
-        self._restarts.clear()
+        world = self._world
+        self.reached["a database lost with a write in flight"] += world.api.has_late_writes
+        for memory in (self._broken_at, self._restarts, self._recorded, self._mig_changed):
+            memory.clear()
+        world.job_failures = [(at, False) for at, _ in world.job_failures]
+        self._may_seem_drained = bool(self._asked_to_leave)
 
-    def looked_at(self, machine):
-        seen, world = machine.seen, self._world
-        fenced = machine.cordoned_by == "us"
+    def person_evicts(self, machine, pod):
+        self._may_seem_drained = True
+        if machine.cordoned_by == "us" and pod.gpu and pod not in self._asked_to_leave:
+            self._draining.setdefault(machine, []).append(pod)
+
+    def looked_at(self, name, *, recorded):
+        world, machine = self._world, self._world.machines[name]
+        seen, ours = machine.seen, machine.cordoned_by == "us"
         urgent = (seen.broken and not seen.can_wait) or seen.short or seen.stale_plugin
         self._wanted_a_cordon.discard(machine)
-        if urgent and not machine.cordoned_by:
+        if (urgent or machine.rejected_for_a_fault) and not machine.cordoned_by:
             self._wanted_a_cordon.add(machine)
-        if fenced and seen.broken and self._is_fresh(machine) and world.database.up:
+        self.reached["a tenant's forgery"] += any(p.kind == "impostor" for p in machine.all_pods)
+        self.reached["a pod held by its budget"] += any(
+            world.is_protected(pod) and pod.uid in seen.harmed for pod in machine.pods
+        )
+        self.reached["a second plugin"] += bool(machine.second_plugin)
+        by_a_tool = machine.upgrading or handoff.ANNOTATION in machine.annotations
+        if not ours or by_a_tool:
+            self._draining.pop(machine, None)
+            self._seen_drained.discard(machine)
+        elif any(pod in machine.pods for pod in self._draining.get(machine, ())):
+            self._seen_drained.add(machine)
+        if not (recorded and self._is_fresh(machine)):
+            return
+        if ours and seen.broken:
             self._broken_at[machine] = world.now
             self._cards_when_broken[machine] = len(machine.cards)
+        if seen.sight != "no-driver":
+            before, self._recorded[machine] = self._recorded.get(machine, seen), seen
+            same_cards = before.instances.keys() == seen.instances.keys()
+            if same_cards and before.instances != seen.instances:
+                self._mig_changed[machine] = seen
 
-    def decided(self, step, machine):
-        world, action = self._world, step.action
-        self.steps[action] += 1
-        _require(world.database.up, Invariant.EVIDENCE, f"{action} cannot be recorded")
+    def sent(self, step, machine, pod=None):
+        """A write leaves the remediator, whatever becomes of it."""
+        world = self._world
+        world.story.append(("step", step, machine.name, pod and pod.name))
+        self.steps[step] += 1
+        self.reached[f"{step} with {machine.stack}"] += 1
+        _require(self._is_journalled(step, machine), Invariant.EVIDENCE, f"{step} is on no record")
         paused = orders.PAUSED_KEY in world.control or orders.PAUSED in machine.annotations
-        _require(not paused, Invariant.CONSENT, f"{action} during a pause")
-        if action == ActionName.TAKE_BACK:
+        _require(not paused, Invariant.CONSENT, f"{step} during a pause")
+        if step == "note-drain":
+            _require(self._may_seem_drained, Invariant.EVIDENCE, "a drain that nobody made")
+        if step in _RECORDS:
             return
-        _require(self._is_fresh(machine), Invariant.EVIDENCE, f"{action} on a stale report")
-        is_new = (
-            world.now - machine.created
-        ).total_seconds() < world.policy.timing.new_node_seconds
+        _require(self._is_fresh(machine), Invariant.EVIDENCE, f"{step} on a stale report")
+        is_new = self._since(machine.created) < world.policy.timing.new_node_seconds
         at_rest = machine.ready and not machine.upgrading and not is_new
-        _require(at_rest, Invariant.CONSENT, f"{action} on a node that is new, down or upgrading")
-        if action != ActionName.UNCORDON:
+        _require(at_rest, Invariant.CONSENT, f"{step} on a node that is new, down or upgrading")
+        _require(not self._is_resplitting(machine), Invariant.CONSENT, f"{step} as MIG is set up")
+        if step not in _CLEANUPS:
             tripped = orders.BREAKER_KEY in world.control
-            _require(not tripped, Invariant.BUDGET, f"{action} with the breaker tripped")
-            if any(rule.mode == "ask" for rule in world.policy.rules):
-                _require(
-                    machine.approved_on == machine.boot, Invariant.CONSENT, f"{action} unasked"
-                )
-        getattr(self, f"_{action.name.lower()}")(step, machine)
+            _require(not tripped, Invariant.BUDGET, f"{step} with the breaker tripped")
+            allowed = machine.approved_on == machine.boot or all(
+                map(self._allows, world.policy.rules)
+            )
+            _require(allowed, Invariant.CONSENT, f"{step} unasked, or outside its window")
+        getattr(self, f"_{step.replace('-', '_')}")(machine, *filter(None, [pod]))
+
+    def _since(self, moment):
+        return (self._world.now - moment).total_seconds()
+
+    def _is_journalled(self, step, machine):
+        world = self._world
+        attempts = world.process.store.attempts_since(world.now) if world.database.up else ()
+        return (step, machine.name, None) in {
+            (a.step.action, a.step.node, a.outcome) for a in attempts
+        }
 
     def _is_fresh(self, machine):
-        age = (self._world.now - machine.seen.at).total_seconds()
-        return machine.seen.boot == machine.boot and age < _FRESH_SECONDS
+        return machine.seen.boot == machine.boot and self._since(machine.seen.at) < _FRESH_SECONDS
 
-    def _cordon(self, step, machine):
+    def _is_resplitting(self, machine):
+        seen, changed = machine.seen, self._mig_changed.get(machine)
+        if changed is None or changed.epoch != seen.epoch or not seen.stale_plugin:
+            return False
+        return self._since(changed.at) < self._world.policy.timing.mig_settle_seconds
+
+    def _allows(self, rule):
+        time = f"{self._world.now:%H:%M}"
+        in_window = not rule.windows or any(w.start <= time < w.end for w in rule.windows)
+        return rule.mode != "ask" and in_window
+
+    def _cordon(self, machine):
         seen = machine.seen
-        called_for = seen.broken or seen.short or seen.stale_plugin
+        called_for = seen.broken or seen.short or seen.stale_plugin or machine.rejected_for_a_fault
         _require(called_for, Invariant.EVIDENCE, "a cordon for nothing that could be seen")
         lifted_by_hand = cordon.ANNOTATION in machine.annotations
         no_news = self._cordons.get(machine) == machine.epoch
         _require(not (lifted_by_hand and no_news), Invariant.CONSENT, "an override was fought")
 
-    def _uncordon(self, step, machine):
+    def _uncordon(self, machine):
         seen, world = machine.seen, self._world
         _require(seen.sight == "full", Invariant.EVIDENCE, "a release that nothing verifies")
+        drained = machine in self._seen_drained or _is_noted_as_drained(machine)
+        released = orders.RELEASE in machine.annotations
+        _require(released or not drained, Invariant.CONSENT, "a release of a drained node")
         if seen.broken and seen.can_wait and not (seen.short or seen.stale_plugin):
             others = (each for each in world.machines.values() if each is not machine)
             needed = any(each in self._wanted_a_cordon for each in others)
@@ -103,77 +173,105 @@ class Judge:
         _require(not (seen.broken or seen.stale_plugin), Invariant.BROKEN_CARD, "an early release")
         # A person who accepts fewer cards has taken the lost one out: nothing is left to settle.
         taken_out = machine.accepted == len(machine.cards) < self._cards_when_broken.get(machine, 0)
-        ordered = taken_out or orders.RELEASE in machine.annotations
+        ordered = taken_out or released
         if machine in self._broken_at and not ordered:
-            well_for = (world.now - self._broken_at[machine]).total_seconds()
+            well_for = self._since(self._broken_at[machine])
             settled = well_for >= world.policy.timing.settle_seconds
             _require(settled, Invariant.BROKEN_CARD, "a release before the settling time")
 
-    def _restart_plugin(self, step, machine):
+    def _end_override(self, machine):
+        seen = machine.seen
+        _require(seen.sight == "full", Invariant.EVIDENCE, "an override ended on no proof")
+        faulty = seen.broken or seen.short or seen.stale_plugin
+        _require(not faulty, Invariant.CONSENT, "an override ended before its fault did")
+
+    def _restart_plugin(self, machine, _pod):
         seen, world = machine.seen, self._world
         _require(seen.sight == "full", Invariant.EVIDENCE, "a restart with the GPUs unknown")
+        _require(machine.stack != "dra", Invariant.HEALTHY_POD, "the DRA driver was restarted")
+        _require(not machine.second_plugin, Invariant.EVIDENCE, "one of two plugins was restarted")
         _require(not seen.broken, Invariant.BROKEN_CARD, "a restart forgets a real fault")
         called_for = seen.stale_plugin or seen.idle_gpu or not machine.cards
         _require(called_for, Invariant.HEALTHY_POD, "a plugin that works was restarted")
-        if not world.denies_writes:
+        if not world.api.denies_writes:
             window = world.policy.timing.attempt_window_seconds
             earlier = self._restarts.get(machine, ())
-            lately = [at for at in earlier if (world.now - at).total_seconds() < window]
+            lately = [at for at in earlier if self._since(at) < window]
             self._restarts[machine] = [*lately, world.now]
             within = len(lately) < world.policy.limits.node_attempts
             _require(within, Invariant.BUDGET, "too many restarts on one node")
 
-    def _evict_pod(self, step, machine):
-        seen = machine.seen
-        pod = next(pod for pod in machine.pods if pod.uid == step.pod_uid)
-        drains = any(rule.drain for rule in self._world.policy.rules)
+    def _evict_pod(self, machine, pod):
+        world, seen = self._world, machine.seen
+        self._asked_to_leave.add(pod)
+        self.reached[f"an eviction of a {'rejected' if pod.rejected_for else pod.kind} pod"] += 1
+        if pod in machine.gpuless_pods:
+            by_a_fault = pod.rejected_for in ("lost-gpu", "unknown-device")
+            _require(by_a_fault, Invariant.EVIDENCE, f"no fault had {pod.name} rejected")
+            return
+        drains = any(rule.drain for rule in world.policy.rules)
         if not (drains and (seen.broken or seen.short)):
             _require(seen.sight == "full", Invariant.EVIDENCE, "an eviction with the GPUs unknown")
-            _require(pod.uid in seen.harmed, Invariant.HEALTHY_POD, f"{step.pod} was well")
-        asked = pod.kind == "PyTorchJob" and machine.approved_on == machine.boot
-        _require(pod.kind == "StatefulSet" or asked, Invariant.CONSENT, f"a {pod.kind} pod went")
+            _require(pod.uid in seen.harmed, Invariant.HEALTHY_POD, f"{pod.name} was well")
+        forbidden = world.is_protected(pod) and self._since(world.budget_since) > _LOOKUP_SECONDS
+        _require(not forbidden, Invariant.BUDGET, "an eviction that a disruption budget forbids")
+        failures = sum(ours or self._since(at) > _LOOKUP_SECONDS for at, ours in world.job_failures)
+        harmless = pod.kind == "StatefulSet" or (pod.kind == "Job" and JOB_RETRIES - failures > 1)
+        asked = pod.kind != "bare" and machine.approved_on == machine.boot
+        _require(harmless or asked, Invariant.CONSENT, f"a {pod.kind} pod went unasked")
 
-    def _hand_off(self, step, machine):
+    def _hand_off(self, machine):
         seen = machine.seen
         _require(seen.broken or seen.short, Invariant.EVIDENCE, "a well node was handed off")
         _require(not machine.pods, Invariant.HEALTHY_POD, "a node was handed off with its pods")
 
-    def landing(self, write):
+    def landing(self, step, machine, epoch):
         """A patch reaches the Node, perhaps long after it was sent."""
-        machine, action, limits = write.machine, write.step.action, self._world.policy.limits
-        machines = self._world.machines.values()
-        if action in (ActionName.CORDON, ActionName.UNCORDON):
-            _require(machine.cordoned_by != "person", Invariant.FOREIGN_CORDON, f"by {action}")
-        if action == ActionName.CORDON:
-            self._cordons[machine] = write.epoch
+        limits, machines = self._world.policy.limits, self._world.machines.values()
+        if step in ("cordon", "uncordon"):
+            _require(machine.cordoned_by != "person", Invariant.FOREIGN_CORDON, f"by {step}")
+        if step == "cordon":
+            self._cordons[machine] = epoch
+            self._draining.pop(machine, None)
             self._broken_at.pop(machine, None)
             limit = min(limits.cordoned_nodes, math.ceil(limits.cordoned_share * len(machines)))
             ours = sum(each.cordoned_by == "us" for each in machines)
             _require(ours < limit, Invariant.BUDGET, f"{ours + 1} nodes are cordoned")
-        elif action == ActionName.HAND_OFF:
+        elif step == "hand-off":
             away = sum(handoff.ANNOTATION in each.annotations for each in machines)
             _require(away < limits.handed_off_nodes, Invariant.BUDGET, "too many hand-offs")
 
     def owed(self, *, mended):
         """What is still to be released or told, in words; None if nothing is."""
         for name, machine in self._world.machines.items():
-            if any(map(is_moving, self._world.controller.latest[name][1])):
+            if any(map(is_moving, self._world.process.latest[name][1])):
                 return f"the repair of {name} never ends"
             ours, told = machine.cordoned_by == "us", self._is_told(name)
             if ours and not told:
                 return f"{name} is cordoned, and nobody knows"
-            if ours and mended and all(card.failures < 2 for card in machine.cards.values()):
+            repeats = any(card.failures > 1 for card in machine.cards.values())
+            for_a_person = repeats or machine.rejected_for_a_fault or _is_noted_as_drained(machine)
+            if ours and mended and not for_a_person:
                 return f"{name} is well, and still cordoned"
+            if mended and not machine.cordoned_by and cordon.ANNOTATION in machine.annotations:
+                return f"{name} is well, and an old override would keep its next fault in service"
             harmed = machine.broken or any(map(machine.is_harmed, machine.pods))
             if harmed and machine.sight in ("full", "silent") and not told:
                 return f"{name} has a broken card or a stranded pod, and nobody knows"
         return None
 
     def _is_told(self, name):
-        diagnosis, plan = self._world.controller.latest[name]
-        incidents = self._world.database.open.get(name, {})
-        return any(
-            finding.id in incidents
-            and attention(finding, plan, dry_run=False) is Attention.NEEDS_PERSON
+        process = self._world.process
+        diagnosis, plan = process.latest[name]
+        needy = {
+            finding.id
             for finding in diagnosis.findings
+            if attention(finding, plan, dry_run=False) is Attention.NEEDS_PERSON
+        }
+        return bool(needy) and any(
+            each.finding_id in needy for each in process.store.incidents(node=name, only_open=True)
         )
+
+
+def _is_noted_as_drained(machine):
+    return '"drained":true' in machine.annotations.get(cordon.ANNOTATION, "")

@@ -9,6 +9,12 @@ SLOTS = 2
 _numbers = count(1)
 
 
+def restart_ids():
+    """Findings are named after ids, and a seed must decide them too."""
+    global _numbers
+    _numbers = count(1)
+
+
 def new_id():
     return f"00000000-0000-0000-0000-{next(_numbers):012x}"
 
@@ -16,22 +22,39 @@ def new_id():
 @dataclass(eq=False)
 class Card:
     uuid: str = field(default_factory=lambda: f"GPU-{new_id()}")
-    state: str = "well"  # harmless-xid, remap-pending, failed, lost
+    state: str = "well"  # harmless-xid, remap-pending, instance-failed, failed, lost
     failures: int = 0
+    instances: tuple = ()  # MIG; the first is the one that can fail alone
+
+    @property
+    def devices(self):
+        return self.instances or (self.uuid,)
+
+    @property
+    def usable(self):
+        if self.state == "instance-failed":
+            return self.instances[1:]
+        return () if self.state in ("failed", "lost") else self.devices
+
+    def split(self):
+        self.instances = (f"MIG-{new_id()}", f"MIG-{new_id()}")
 
     @property
     def broken(self):
-        return self.state in ("remap-pending", "failed", "lost")
+        return self.state in ("remap-pending", "instance-failed", "failed", "lost")
 
 
 @dataclass(eq=False)
 class Pod:
     name: str
-    kind: str  # StatefulSet, PyTorchJob, DaemonSet, or bare
+    kind: str  # its owner's, or bare; or what a tenant has forged: impostor, accuser
     created: datetime
     gpu: str | None = None
+    slot: int | None = None  # by which DRA names the device
+    rejected_for: str | None = None  # lost-gpu, unknown-device, no-room
     uid: str = field(default_factory=new_id)
-    evicted_at: datetime | None = None
+    ended_at: datetime | None = None
+    evicted: bool = False  # rather than deleted
     hangs: bool = False
 
 
@@ -48,38 +71,71 @@ class Seen(NamedTuple):
     short: bool
     stale_plugin: bool
     idle_gpu: bool
+    instances: dict  # by card
 
 
 @dataclass(eq=False)
 class Machine:
     name: str
     created: datetime
+    stack: str  # plugin, mig, dra
     uid: str = field(default_factory=new_id)
     boot: str = field(default_factory=new_id)
-    cards: dict = field(default_factory=lambda: {slot: Card() for slot in range(SLOTS)})
+    cards: dict = field(init=False)
     accepted: int | None = None
     driver: int = 550
     ready: bool = True
+    heartbeat: datetime = field(init=False)  # the kubelet's last write of the Node
     upgrading: bool = False
     epoch: int = 0  # rises with all that could give the remediator a new finding
 
     plugin: Pod | None = None
+    second_plugin: Pod | None = None  # which the kubelet does not listen to
     plugin_stays_stale: bool = False
     listed: list = field(default_factory=list)
+    listed_slots: list = field(default_factory=list)
+    listed_at: datetime | None = None
     withheld: set = field(default_factory=set)
     pods: list = field(default_factory=list)
-    pending: list = field(default_factory=list)  # names of StatefulSet pods to place again
+    pending: list = field(default_factory=list)  # pods to place again
+    gpuless_pods: list = field(default_factory=list)  # rejected or forged
+    rejected_for_a_fault: bool = False  # ever
 
     sight: str = "full"  # silent, no-driver, no-kubelet
     seen: Seen | None = None
 
     cordoned_by: str | None = None  # us, person
     annotations: dict = field(default_factory=dict)
+    condition: str | None = None  # that we have set
     approved_on: str | None = None  # a boot
+
+    def __post_init__(self):
+        self.cards = {slot: self.new_card() for slot in range(SLOTS)}
+        self.heartbeat = self.created
+
+    def new_card(self):
+        card = Card()
+        if self.stack == "mig":
+            card.split()
+        return card
+
+    @property
+    def all_pods(self):
+        plugins = filter(None, (self.plugin, self.second_plugin))
+        return [*plugins, *self.pods, *self.gpuless_pods]
+
+    @property
+    def devices(self):
+        return [device for _, card in sorted(self.cards.items()) for device in card.devices]
+
+    @property
+    def has_lost_a_card(self):
+        return any(card.state == "lost" for card in self.cards.values())
 
     @property
     def offered(self):
-        return [gpu for gpu in self.listed if gpu not in self.withheld]
+        """The DRA driver does not watch its GPUs' health."""
+        return [gpu for gpu in self.listed if self.stack == "dra" or gpu not in self.withheld]
 
     @property
     def broken(self):
@@ -90,32 +146,38 @@ class Machine:
         return len(self.cards) < (SLOTS if self.accepted is None else self.accepted)
 
     def is_harmed(self, pod):
-        usable = (c.uuid for c in self.cards.values() if c.state not in ("failed", "lost"))
-        return pod.gpu not in usable
+        return not any(pod.gpu in card.usable for card in self.cards.values())
 
     def start_plugin(self, now):
         """As NVIDIA's does, it forgets every fault, and one lost GPU fails it whole."""
         self.plugin = Pod(f"plugin-{new_id()[-8:]}", "DaemonSet", now)
-        if not self.plugin_stays_stale:
-            cards = self.cards.values()
-            self.listed = [] if any(c.state == "lost" for c in cards) else [c.uuid for c in cards]
-            self.withheld = set()
+        if self.plugin_stays_stale or (self.stack == "dra" and self.has_lost_a_card):
+            return
+        self.listed = [] if self.has_lost_a_card else self.devices
+        self.listed_slots, self.listed_at, self.withheld = sorted(self.cards), now, set()
+        if self.stack == "dra":  # a claim names a slot, whichever card is in it
+            self.pods = [pod for pod in self.pods if pod.slot in self.cards]
+            for pod in self.pods:
+                pod.gpu = self.cards[pod.slot].uuid
 
     def tick(self, now):
         """What the kubelet, the controllers and the scheduler do by themselves."""
-        if self.plugin.evicted_at and not self.plugin.hangs:
+        if self.plugin.ended_at and not self.plugin.hangs:
             self.start_plugin(now)
-        for pod in [pod for pod in self.pods if pod.evicted_at and not pod.hangs]:
+        self.gpuless_pods = [pod for pod in self.gpuless_pods if not pod.ended_at]
+        for pod in [pod for pod in self.pods if pod.ended_at and not pod.hangs]:
             self.pods.remove(pod)
-            if pod.kind == "StatefulSet":
-                self.pending.append(pod.name)
-        if self.pending and self.ready and not self.cordoned_by:
+            if pod.kind in ("StatefulSet", "Job"):
+                self.pending.append(pod)
+        if self.ready and not self.cordoned_by:
             held = {pod.gpu for pod in self.pods}
             for gpu in [gpu for gpu in self.offered if gpu not in held][: len(self.pending)]:
-                self.pods.append(Pod(self.pending.pop(), "StatefulSet", now, gpu))
+                old = self.pending.pop()
+                slot = self.listed_slots[self.listed.index(gpu)] if self.stack == "dra" else None
+                self.pods.append(Pod(old.name, old.kind, now, gpu, slot))
 
     def publish(self, now):
-        present = {card.uuid for card in self.cards.values()}
+        present = set(self.devices)
         full = self.sight == "full"
         self.seen = Seen(
             at=now,
@@ -124,8 +186,9 @@ class Machine:
             epoch=self.epoch,
             harmed=frozenset(pod.uid for pod in self.pods if full and self.is_harmed(pod)),
             broken=self.broken and self.sight != "no-driver",
-            can_wait=not any(card.state in ("failed", "lost") for card in self.cards.values()),
+            can_wait=all(card.usable == card.devices for card in self.cards.values()),
             short=self.short,
             stale_plugin=full and not present.issuperset(self.offered),
             idle_gpu=full and not present.issubset(self.offered),
+            instances={card.uuid: card.instances for card in self.cards.values()},
         )

@@ -2,28 +2,44 @@
 
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from exporter.report import schema
 from remediator.model import handoff
 from remediator.model import objects as k8s
 from remediator.model.gpunode import GpuNode
-from remediator.model.view import CONTROL_CONFIG_MAP, OWN_NODE_POLICY, Kind, Lookup
+from remediator.model.view import CONTROL_CONFIG_MAP, OWN_NODE_POLICY
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
 LONG_AGO = START - timedelta(days=30)
 GRACE = timedelta(seconds=30)
+JOB_RETRIES = 3
+FORGED_LOG = "NVRM: Xid (PCI:0000:00:00): 79, GPU has fallen off the bus. GPU is lost"
 _RESOURCE = "nvidia.com/gpu"
+_DRA_DRIVER = "gpu.nvidia.com"
+_ALLOCATE = "Pod was rejected: Allocate failed due to"
+_REJECTIONS = {
+    "lost-gpu": f"{_ALLOCATE} rpc error: code = Unknown desc = GPU is lost",
+    "unknown-device": f"{_ALLOCATE} rpc error: invalid allocation request: unknown device: GPU-0",
+    "no-room": f"{_ALLOCATE} requested number of devices unavailable for {_RESOURCE}."
+    " Requested: 1, Available: 0",
+}
 
 _PLUGIN_LABELS = {"name": "nvidia-device-plugin-ds"}
 _PLUGIN = (k8s.Container(name="nvidia-device-plugin-ctr"),)
+_DRA_PLUGIN = (k8s.Container(name="gpus", image="nvcr.io/nvidia/k8s-dra-driver-gpu:v25"),)
 _WORKER = (k8s.Container(name="main", resources=k8s.Resources(limits={_RESOURCE: 1})),)
 _OWNERS = {
     kind: (k8s.OwnerReference(api_version=api, kind=kind, name=name, uid=name, controller=True),)
     for kind, api, name in (
         ("DaemonSet", "apps/v1", "plugin"),
         ("StatefulSet", "apps/v1", "train"),
+        ("Job", "batch/v1", "batch"),
+        ("ReplicaSet", "apps/v1", "serve"),
         ("PyTorchJob", "kubeflow.org/v1", "gang"),
     )
 }
+_OWNERS |= {"impostor": _OWNERS["ReplicaSet"], "accuser": _OWNERS["ReplicaSet"]}
 _CORDON_FIELD = k8s.ManagedSet(spec=k8s.ManagedSpec(unschedulable=k8s.Fields()))
 _MANAGERS = {
     None: (),
@@ -34,7 +50,7 @@ _OUR_SIGNAL = k8s.ManagedFields(
     manager=k8s.FIELD_MANAGER,
     fields=k8s.ManagedSet(
         metadata=k8s.ManagedNames(annotations={f"f:{handoff.ANNOTATION}": k8s.Fields()}),
-        status=k8s.ManagedStatus(),
+        status=k8s.ManagedStatus(conditions={'k:{"type":"GPUFault"}': k8s.Fields()}),
     ),
 )
 _STATUS_FIELD = k8s.ManagedSet(status=k8s.ManagedStatus())
@@ -45,6 +61,7 @@ _HEALTH = {
         "degraded",
         (schema.Reason(code="remap-pending", needs="reset", can_wait=True),),
     ),
+    "instance-failed": ("failed", (schema.Reason(code="xid-94", needs="reset"),)),
     "failed": ("failed", (schema.Reason(code="xid-48", needs="reset"),)),
     "lost": ("failed", (schema.Reason(code="lost", needs="reboot"),)),
 }
@@ -57,19 +74,54 @@ _SOURCES = {
 }
 
 
-def furnish(view):
-    """With the objects that no event changes."""
-    template = k8s.PodTemplate(
-        metadata=k8s.TemplateMetadata(labels=_PLUGIN_LABELS), spec=k8s.PodSpec(containers=_PLUGIN)
-    )
-    metadata = k8s.Metadata(name="plugin", namespace="kube-system", uid="plugin")
-    view.put(k8s.DaemonSet(metadata=metadata, spec=k8s.DaemonSetSpec(template=template)))
+def unchanging():
+    for name, labels, containers in (("plugin", _PLUGIN_LABELS, _PLUGIN), ("dra", {}, _DRA_PLUGIN)):
+        spec = k8s.PodSpec(containers=containers, node_selector={"gpus-by": name})
+        template = k8s.PodTemplate(metadata=k8s.TemplateMetadata(labels=labels), spec=spec)
+        metadata = k8s.Metadata(name=name, namespace="kube-system", uid=name)
+        yield k8s.DaemonSet(metadata=metadata, spec=k8s.DaemonSetSpec(template=template))
     named = k8s.Metadata(name=OWN_NODE_POLICY)
     denying = k8s.AdmissionPolicyBindingSpec(validation_actions=("Deny",))
-    view.put(k8s.AdmissionPolicy(metadata=named))
-    view.put(k8s.AdmissionPolicyBinding(metadata=named, spec=denying))
-    train = k8s.Workload(metadata=k8s.Metadata(name="train", namespace="ml", uid="train"))
-    view.workloads[Lookup(Kind.STATEFUL_SET, "ml/train")] = train
+    yield k8s.AdmissionPolicy(metadata=named)
+    yield k8s.AdmissionPolicyBinding(metadata=named, spec=denying)
+
+
+def workload(name, world):
+    """A Job's controller counts a failure only a moment later."""
+    metadata = k8s.Metadata(name=name, namespace="ml", uid=name)
+    if name != "batch":
+        return k8s.Workload(metadata=metadata)
+    status = k8s.WorkloadStatus(failed=sum(at < world.now for at, _ in world.job_failures))
+    return k8s.Workload(
+        metadata=metadata, spec=k8s.WorkloadSpec(backoff_limit=JOB_RETRIES), status=status
+    )
+
+
+def disruption_budgets(allowed):
+    budget = k8s.DisruptionBudget(
+        metadata=k8s.Metadata(name="train", namespace="ml"),
+        spec=k8s.DisruptionBudgetSpec(
+            selector=k8s.LabelSelector(match_labels={"kind": "StatefulSet"})
+        ),
+        status=k8s.DisruptionBudgetStatus(disruptions_allowed=allowed),
+    )
+    return [] if allowed is None else [budget]
+
+
+def forged_events(about, now):
+    if about.metadata.labels.get("kind") not in ("impostor", "accuser"):
+        return []
+    name, uid = about.metadata.name, about.metadata.uid
+    event = k8s.Event(
+        metadata=k8s.Metadata(name=name, namespace="ml"),
+        source=k8s.EventSource(component="kubelet"),
+        involved_object=k8s.ObjectReference(kind="Pod", namespace="ml", name=name, uid=uid),
+        type="Warning",
+        reason="UnexpectedAdmissionError",
+        message=_REJECTIONS["lost-gpu"],
+        last_timestamp=now,
+    )
+    return [event]
 
 
 def control(data):
@@ -79,62 +131,130 @@ def control(data):
     return k8s.ConfigMap(metadata=metadata, data=dict(data))
 
 
+def _plugin_of(machine):
+    return "dra" if machine.stack == "dra" else "plugin"
+
+
 def node(machine):
     state = "pod-restart-required" if machine.upgrading else "upgrade-done"
     signal = (_OUR_SIGNAL,) if handoff.ANNOTATION in machine.annotations else ()
+    conditions = [
+        k8s.Condition(
+            type="Ready", status=str(machine.ready), last_heartbeat_time=machine.heartbeat
+        )
+    ]
+    conditions += [k8s.Condition(type=machine.condition, status="True")] * bool(machine.condition)
+    by_plugin = machine.stack != "dra"
     return k8s.Node(
         metadata=k8s.ManagedMetadata(
             name=machine.name,
             uid=machine.uid,
             creation_timestamp=machine.created,
-            labels={"nvidia.com/gpu-driver-upgrade-state": state},
+            labels={"nvidia.com/gpu-driver-upgrade-state": state, "gpus-by": _plugin_of(machine)},
             annotations=dict(machine.annotations),
             managed_fields=_MANAGERS[machine.cordoned_by] + signal,
         ),
         spec=k8s.NodeSpec(unschedulable=machine.cordoned_by is not None),
         status=k8s.NodeStatus(
-            capacity={_RESOURCE: len(machine.listed)},
-            allocatable={_RESOURCE: len(machine.offered)},
-            conditions=(k8s.Condition(type="Ready", status=str(machine.ready)),),
+            capacity={_RESOURCE: len(machine.listed)} if by_plugin else {},
+            allocatable={_RESOURCE: len(machine.offered)} if by_plugin else {},
+            conditions=tuple(conditions),
             node_info=k8s.NodeInfo(boot_id=machine.boot, system_uuid=machine.uid),
         ),
     )
 
 
 def pod(machine, truth):
-    is_plugin = truth.kind == "DaemonSet"
-    containers = _PLUGIN if is_plugin else _WORKER
-    state = k8s.ContainerState(running=k8s.Running(started_at=truth.created))
+    labels, containers, owners = {"kind": truth.kind}, _WORKER, _OWNERS.get(truth.kind, ())
+    is_plugin, by_dra = truth.kind == "DaemonSet", machine.stack == "dra"
+    if is_plugin and by_dra:
+        containers, owners = _DRA_PLUGIN, (replace(owners[0], name="dra", uid="dra"),)
+    elif truth is machine.second_plugin:
+        containers, owners = _PLUGIN, (replace(owners[0], name="other", uid="other"),)
+    elif is_plugin or truth.kind == "impostor":
+        labels, containers = labels | _PLUGIN_LABELS, _PLUGIN
+    elif by_dra and truth.gpu:
+        containers = (k8s.Container(name="main"),)
+    status = _pod_status(truth, containers[0].name)
+    if by_dra and truth.gpu and truth.kind != "bare":  # whose claim is not from a template
+        status.resource_claim_statuses = (k8s.ClaimStatus(resource_claim_name=truth.uid),)
+    if truth.evicted:
+        why = {"reason": "EvictionByEvictionAPI", "last_transition_time": truth.ended_at}
+        status.conditions += (k8s.Condition(type="DisruptionTarget", status="True", **why),)
     return k8s.Pod(
         metadata=k8s.Metadata(
             name=truth.name,
             namespace="kube-system" if is_plugin else "ml",
             uid=truth.uid,
             creation_timestamp=truth.created,
-            deletion_timestamp=truth.evicted_at and truth.evicted_at + GRACE,
-            labels=_PLUGIN_LABELS if is_plugin else {},
-            owner_references=_OWNERS.get(truth.kind, ()),
+            deletion_timestamp=truth.ended_at and truth.ended_at + GRACE,
+            labels=labels,
+            owner_references=owners,
         ),
         spec=k8s.PodSpec(node_name=machine.name, containers=containers),
-        status=k8s.PodStatus(
-            phase="Running",
-            start_time=truth.created,
-            conditions=(k8s.Condition(type="Ready", status="True"),),
-            container_statuses=(
-                k8s.ContainerStatus(name=containers[0].name, ready=True, state=state),
-            ),
-        ),
+        status=status,
     )
+
+
+def _pod_status(truth, container):
+    if truth.rejected_for:
+        message = _REJECTIONS[truth.rejected_for]
+        return k8s.PodStatus(phase="Failed", reason="UnexpectedAdmissionError", message=message)
+    if truth.kind == "accuser":
+        return k8s.PodStatus(phase="Pending")
+    running = k8s.ContainerState(running=k8s.Running(started_at=truth.created))
+    status = k8s.ContainerStatus(name=container, ready=True, state=running)
+    if truth.kind == "impostor":
+        crash = k8s.Terminated(
+            exit_code=1,
+            reason="Error",
+            message=FORGED_LOG,
+            started_at=truth.created,
+            finished_at=truth.created,
+        )
+        status = k8s.ContainerStatus(
+            name=container,
+            restart_count=9,
+            state=k8s.ContainerState(waiting=k8s.Waiting(reason="CrashLoopBackOff")),
+            last_state=k8s.ContainerState(terminated=crash),
+        )
+    return k8s.PodStatus(
+        phase="Running",
+        start_time=truth.created,
+        conditions=(k8s.Condition(type="Ready", status=str(status.ready)),),
+        container_statuses=(status,),
+    )
+
+
+def resource_slice(machine):
+    name, at = machine.name, machine.listed_at
+    devices = tuple(
+        k8s.SliceDevice(
+            name=f"gpu-{slot}", attributes=k8s.DeviceAttributes(uuid=k8s.Attribute(string=uuid))
+        )
+        for slot, uuid in zip(machine.listed_slots, machine.listed, strict=True)
+    )
+    pool = k8s.Pool(name=name, resource_slice_count=1)
+    return k8s.ResourceSlice(
+        metadata=k8s.ManagedMetadata(name=name, managed_fields=(k8s.ManagedFields(time=at),)),
+        spec=k8s.ResourceSliceSpec(driver=_DRA_DRIVER, node_name=name, pool=pool, devices=devices),
+    )
+
+
+def _allocation(machine, holder):
+    name = f"ml/{holder.name}"
+    if machine.stack != "dra":
+        return schema.Allocation(
+            pod=name, pod_uid=holder.uid, resource=_RESOURCE, ids=(holder.gpu,)
+        )
+    claim, ids = f"ml/{holder.uid}", (f"gpu-{holder.slot}",)
+    return schema.Allocation(pod=name, claim=claim, driver=_DRA_DRIVER, pool=machine.name, ids=ids)
 
 
 def gpu_node(machine, now):
     offered = tuple(schema.Device(id=gpu) for gpu in machine.offered)
-    allocations = tuple(
-        schema.Allocation(
-            pod=f"ml/{each.name}", pod_uid=each.uid, resource=_RESOURCE, ids=(each.gpu,)
-        )
-        for each in machine.pods
-    )
+    resources = (schema.Resource(name=_RESOURCE, devices=offered),)
+    allocations = tuple(_allocation(machine, each) for each in machine.pods)
     kubelet = machine.sight != "no-kubelet"
     return GpuNode(
         metadata=k8s.ManagedMetadata(
@@ -148,7 +268,7 @@ def gpu_node(machine, now):
             heartbeat_seconds=60,
             sources=_SOURCES[machine.sight],
             gpus=tuple(_gpu(machine, slot) for slot in sorted(machine.cards)),
-            resources=(schema.Resource(name=_RESOURCE, devices=offered),) if kubelet else (),
+            resources=resources if kubelet and machine.stack != "dra" else (),
             allocations=allocations if kubelet else (),
         ),
     )
@@ -164,6 +284,9 @@ def _gpu(machine, slot):
         return schema.Gpu(**on_the_bus, seen_by=("pci",), health="unknown")
     card = machine.cards[slot]
     health, reasons = _HEALTH[card.state]
+    if card.state == "instance-failed":
+        reasons = (replace(reasons[0], partition=card.instances[0]),)
+    instances = tuple(schema.Partition(id=each, profile="3g.40gb") for each in card.instances)
     return schema.Gpu(
         **on_the_bus,
         seen_by=("pci", "nvml"),
@@ -171,4 +294,6 @@ def _gpu(machine, slot):
         uuid=card.uuid,
         health=health,
         reasons=reasons,
+        mig_enabled=bool(instances),
+        partitions=instances or None,
     )

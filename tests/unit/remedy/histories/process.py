@@ -1,0 +1,126 @@
+"""The remediator as `remediator run` wires it, but on the world's clock and with no thread."""
+
+import math
+import threading
+from collections import deque
+from concurrent.futures import Executor, Future
+from contextlib import closing
+from functools import cache
+
+from remediator.cluster.lease import Lease
+from remediator.cluster.writer import Writer
+from remediator.listener import Listener
+from remediator.reconcile.controller import Controller
+from remediator.reconcile.reconciler import Reconciler
+from remediator.store.database import Database, StoreError
+from remediator.store.store import Store
+from tests.unit.manual import ManualScheduler
+
+NAMESPACE = "gpu-warden"
+
+
+class FlakyDatabase(Database):
+    """SQLite in memory, which can be down."""
+
+    up = True
+
+    def reading(self):
+        self._require_up()
+        return super().reading()
+
+    def writing(self, **options):
+        self._require_up()
+        return super().writing(**options)
+
+    def _require_up(self):
+        if not self.up:
+            raise StoreError("the database is down")
+
+    def copy_to(self, other):
+        source, target = self.engine.raw_connection(), other.engine.raw_connection()
+        with closing(source), closing(target):
+            source.driver_connection.backup(target.driver_connection)
+
+
+@cache
+def _migrated(_role):
+    database = FlakyDatabase(None, read_only=False)
+    Store(database).connect()
+    return database
+
+
+def empty_database():
+    """Always the same one, wiped: migrating and compiling SQL would cost more than a history."""
+    database = _migrated("in use")
+    _migrated("template").copy_to(database)
+    database.up = True
+    return database
+
+
+class _Tasks(Executor):
+    """Stands for all the pools. Their work is done between the controller's rounds."""
+
+    def __init__(self):
+        self.waiting = deque()
+
+    def submit(self, call, /, *args):
+        self.waiting.append((future := Future(), call, args))
+        return future
+
+    def run_all(self):
+        while self.waiting:
+            future, call, args = self.waiting.popleft()
+            if future.set_running_or_notify_cancel():
+                future.set_result(call(*args))  # what it raises ends the history
+
+
+class _UncontestedLease(Lease):
+    def is_held(self):
+        return True
+
+    def renew(self):
+        assert self.acquire(threading.Event(), math.inf)
+
+
+class Process(Listener):
+    """All that it knows at its start is in the database and the API."""
+
+    def __init__(self, world):
+        api, clock = world.api, world.clock
+        self.latest = {}  # each node's diagnosis and plan
+        self.store = Store(world.database)
+        self._world = world
+        self._tasks, self._scheduler = _Tasks(), ManualScheduler(clock)
+        api.expire_lease()
+        self._lease = lease = _UncontestedLease(api, NAMESPACE)
+        lease.renew()
+        self._reconciler = Reconciler(
+            self.store, world.policy, clock, dry_run=False, lasting=True, in_flight=lease.in_flight
+        )
+        self._controller = Controller(
+            api,
+            clock,
+            NAMESPACE,
+            self._reconciler,
+            Writer(api, lease, NAMESPACE),
+            [self],
+            self._scheduler,
+            lambda _threads: self._tasks,
+        )
+        api.watch(self._controller.tell)
+
+    def time_has_passed(self):
+        self._lease.renew()
+        self._scheduler.run_due()
+
+    def run_round(self):
+        """False if it would now wait for news."""
+        self._controller.run_round()
+        self._tasks.run_all()
+        return self._controller.is_busy()
+
+    def decided(self, diagnosis, plan):
+        name = diagnosis.name
+        assert "check-failed" not in {each.code for each in diagnosis.findings}, diagnosis.unchecked
+        self.latest[name] = diagnosis, plan
+        self._world.judge.looked_at(name, recorded=not self._reconciler.held_for(name))
