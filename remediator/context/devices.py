@@ -122,7 +122,7 @@ class Devices:
         if self.report is None or self.dead_offers:
             return False
         offering = {device_vendor(device.resource, device.id) for device in self.offered}
-        offering |= {NVIDIA} if self._dra_uuids else set()
+        offering |= {NVIDIA for device in self.offered if device.resource == DRA_DRIVER}
         # Another vendor's plugin, such as an integrated GPU's, does not answer for NVIDIA's.
         needed = {NVIDIA} if any(gpu.vendor == NVIDIA for gpu in self.report.gpus) else offering
         return bool(needed) and all(

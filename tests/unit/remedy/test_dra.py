@@ -4,7 +4,17 @@ import pytest
 
 from tests.unit import builders as make
 from tests.unit.builders import DAY, dry_run, gpu_id
-from tests.unit.remedy.scenes import FAILED, LOST, STALE, SWAPPED, cluster, evicted, step_of, train
+from tests.unit.remedy.scenes import (
+    FAILED,
+    LOST,
+    STALE,
+    SWAPPED,
+    cluster,
+    evicted,
+    marked,
+    step_of,
+    train,
+)
 
 DRIVER = "gpu.nvidia.com"
 
@@ -27,7 +37,7 @@ def resource_slice(first=None, *, name="a", driver=DRIVER, age=DAY, generation=1
     }
 
 
-def with_dra(first, *slices, own_claim=True, **options):
+def with_dra(first, *slices, own_claim=True, node=None, **options):
     pod = train(gpus=None)
     pod["status"]["resourceClaimStatuses"] = [{"resourceClaimName": "gpu-x"}] if own_claim else []
     held = {"pod": "ml/train-0", "claim": "ml/gpu-x", "driver": DRIVER, "ids": ["gpu-0"]}
@@ -36,7 +46,7 @@ def with_dra(first, *slices, own_claim=True, **options):
     driver = make.pod("dra", containers=[make.container("gpus", image=image)], labels=labels)
     return cluster(
         first,
-        node=make.node(gpus=None),
+        node=node or make.node(gpus=None),
         plugin=driver,
         idle=True,
         offered=[],
@@ -82,3 +92,15 @@ def test_a_slice_that_names_a_swapped_gpu_is_stale():
 )
 def test_a_slice_that_proves_nothing_starts_nothing(slices):
     assert dry_run(with_dra(SWAPPED, *slices)).plan == []
+
+
+@pytest.mark.parametrize(
+    ("first", "podresources", "rail"),
+    [({}, "ok", None), (SWAPPED, "unknown:Timeout", "unverified")],
+)
+def test_a_slice_that_was_not_compared_verifies_no_release(first, podresources, rail):
+    ordered = marked(gpus=None, annotations={"gpuwarden.io/release": "true"})
+
+    result = dry_run(with_dra(first, node=ordered, sources={"podresources": podresources}))
+
+    assert result.steps == [("uncordon", rail)]
