@@ -113,7 +113,7 @@ class Fleet:
         for node in self.view.nodes.values():
             for key in (*node.metadata.labels, *node.metadata.annotations):
                 if key.startswith(_AUTOSCALER_NAMES):
-                    return f"node {node.name} carries {key}"
+                    return f"node {node.name} is marked with {key}"
         for key, pod in self.view.pods.items():
             if any(name in key for name in _AUTOSCALER_NAMES) and is_admins(pod):
                 return f"the cluster has {key}"

@@ -129,7 +129,7 @@ class GpuStack:
             return None
         name = VENDOR_NAMES[vendor]
         if self.bus_is_known:
-            return f"the exporter finds no {name} GPU for containers on the PCI bus"
+            return f"the exporter finds no {name} GPU on the PCI bus that containers could use"
         if self.is_marked_for_gpus or self.node.name not in self.fleet.view.nodes:
             return None
         if would_show_gpus(self.node):

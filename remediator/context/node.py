@@ -113,7 +113,7 @@ class NodeContext:
     ) -> Finding:
         """Unless told otherwise, it is critical if the node has the GPUs and offers none."""
         if severity is None and (work := self.planned_work) and self._is_expected(code, errors):
-            severity, evidence = Severity.INFO, [*evidence, f"as expected while {work.what}"]
+            severity, evidence = Severity.INFO, [*evidence, f"this is expected while {work.what}"]
         elif severity is None:
             critical = critical or vendor in self.stack.unserved
             severity = Severity.CRITICAL if critical else Severity.WARNING

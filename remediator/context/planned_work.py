@@ -26,14 +26,14 @@ def planned_work_on(stack: GpuStack) -> PlannedWork | None:
     for key, state in ((UPGRADE_STATE, "upgrade-failed"), (MIG_CONFIG_STATE, "failed")):
         if labels.get(key) == state:
             return PlannedWork(
-                f"the node has the label {key}={state}", "it has failed", failed=True
+                f"the node has the label {key}={state}", "the maintenance has failed", failed=True
             )
     what = maintenance(stack.node)
     if what is None and upgrade != "upgrade-required":
         return None
     lasted = _lasted_at_least(stack)
     overdue = lasted >= _LONG_WAIT_SECONDS.get(upgrade, _OVERDUE_SECONDS)
-    stuck = f"nothing has moved for at least {duration(lasted)}" if overdue else None
+    stuck = f"there has been no progress for at least {duration(lasted)}" if overdue else None
     if what is None:
         queued = f"a driver upgrade is queued ({UPGRADE_STATE}={upgrade})"
         return PlannedWork(queued, stuck) if stuck else None

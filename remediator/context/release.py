@@ -31,7 +31,7 @@ def release_block(
 ) -> Block | None:
     report = node.report
     if report is None:
-        return Block(RailName.UNVERIFIED, "the node has no fresh report")
+        return Block(RailName.UNVERIFIED, "the node has no recent exporter report")
     present = {gpu.vendor for gpu in report.gpus}
     vendors = {NVIDIA} if NVIDIA in present else present
     if why := next(filter(None, (why_unfit(g) for g in report.gpus if g.vendor in vendors)), None):
@@ -49,7 +49,7 @@ def release_block(
         return Block(RailName.UNVERIFIED, why)
     wait, well_since = node.policy.timing.settle_seconds, node.fleet.incidents.well_since(node.name)
     if node.seconds_since(well_since or node.now) < wait:
-        return Block(RailName.SETTLING, f"the fault must stay away for {duration(wait)}")
+        return Block(RailName.SETTLING, f"the fault must be gone for {duration(wait)}")
     return None
 
 
@@ -106,11 +106,11 @@ def _faults_under(node: NodeContext, record: CordonRecord) -> set[str]:
 
 def _needs_a_person(node: NodeContext, report: Report, record: CordonRecord) -> str | None:
     if record.drained:
-        return "someone has drained the node, and may be at work on it"
+        return "someone has drained the node, and may be working on it"
     if record.finding == UNREADABLE:
         return f"the annotation {ANNOTATION} cannot be read"
     if record.finding not in codes_with(Trait.CORDONS):
-        return f"this version does not know when {record.finding} is over"
+        return f"this version of gpu-warden does not know when {record.finding} is over"
     if record.finding == Code.POD_REJECTED_AT_ADMISSION and not _restarted_since(
         node, report, record
     ):
@@ -147,7 +147,7 @@ def _rebooted(node: NodeContext, record: CordonRecord) -> bool:
 def _doubt(node: NodeContext, report: Report, record: CordonRecord, faults: set[str]) -> str | None:
     """A fault that can no longer be seen has not gone."""
     if not is_conclusive(node):
-        return "the exporter cannot tell how every GPU is"
+        return "the exporter cannot tell the health of every GPU"
     blind = any(s.name == "kmsg" and s.state not in (OK, ABSENT) for s in report.sources)
     if blind and Code.GPU_FAULT in faults and not _rebooted(node, record):
         return "the exporter cannot read the kernel log, which may still show the fault"

@@ -32,7 +32,7 @@ def diagnose_node(node: NodeContext) -> NodeDiagnosis:
                 proven, _run_detectors(node.with_tenant_facts, errors=None)
             )
     except Exception as error:  # what a tenant wrote holds nothing back, and is not quoted
-        what = f"what the pods on {node.name} say"
+        what = f"the errors of the pods on {node.name}"
         gaps.append(Unchecked(what, f"a check failed with {type(error).__name__}"))
     ours: list[Finding] = []
     conclusive = False
@@ -161,11 +161,13 @@ def _cluster_gaps(view: View, nodes: list[NodeDiagnosis]) -> Iterator[Unchecked]
     for kind in (Kind.EVENT, Kind.LOG):
         wanted = _lookups_behind_findings(nodes)
         if kind in view.unread and any(kind is lookup.kind for lookup in wanted):
-            yield Unchecked(f"{kind.lower()}s of the suspect pods", view.unread[kind])
+            yield Unchecked(f"{kind.lower()}s of the pods that may be affected", view.unread[kind])
     if view.live and Kind.CONFIG_MAP in view.unread:
         yield Unchecked("the global pause", view.unread[Kind.CONFIG_MAP])
     if not view.gpu_nodes and Kind.GPU_NODE not in view.unread:
-        yield Unchecked("GPUNodes", "there are none: without gpu-exporter, no GPU can be verified")
+        yield Unchecked(
+            "GPUNodes", "there are none, and GPUs cannot be verified without gpu-exporter"
+        )
     for (kind, key), reason in view.malformed.items():
         yield Unchecked(f"{kind} {key}", reason)
     for lookup, reason in view.failed_lookups.items():

@@ -59,12 +59,12 @@ def staleness(gpu_node: GpuNode, node: Node, now: datetime, *, live: bool) -> st
     if owners and node.metadata.uid not in owners:
         return "it belongs to an earlier Node of the same name"
     if not report.boot_id or report.boot_id != node.status.node_info.boot_id:
-        return "it is not from the node's present boot"
+        return "it is not from the node's current boot"
     heartbeat = report.heartbeat_seconds or _DEFAULT_HEARTBEAT_SECONDS
     limit = 3 * min(heartbeat, _LONGEST_HEARTBEAT_SECONDS)
     age = (now - written).total_seconds()
     if age >= limit:
-        return f"it is {duration(age)} old, and three heartbeats are {duration(limit)}"
+        return f"it is {duration(age)} old, and the limit is three heartbeats ({duration(limit)})"
     if -age >= limit:
         return f"it is dated {duration(-age)} in the future"
     return None

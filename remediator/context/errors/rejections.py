@@ -21,8 +21,8 @@ REJECTIONS = (
     Rejection(
         "shared-request-too-large",
         re.compile(r"maximum request size for shared resources"),
-        "more than one share of a shared GPU was asked for",
-        "Ask for 1 in the pod's limits: more shares give no more of the GPU.",
+        "the request was for more than one share of a shared GPU",
+        "Request 1 in the pod's limits. Extra shares do not give a pod more of the GPU.",
     ),
     Rejection(
         "gpu-lost",
@@ -31,7 +31,7 @@ REJECTIONS = (
             r"GPU is lost|unable to get device link information| \w*GPU_IS_LOST",
             re.IGNORECASE,
         ),
-        "the plugin cannot read one of the node's GPUs, which fails every allocation",
+        "the plugin cannot read one of the node's GPUs, so every allocation fails",
         "Cordon the node, let the pods on its good GPUs finish, then power-cycle it.",
         node_wide=True,
         proves_a_fault=True,
@@ -40,21 +40,22 @@ REJECTIONS = (
         "unknown-device",
         re.compile(r"unknown device:|request with non-existing device"),
         "the kubelet asks the plugin for a device that the plugin does not know",
-        "Restart the device plugin, so that both have the same list.",
+        "Restart the device plugin, so that it and the kubelet have the same list of devices.",
         node_wide=True,
         proves_a_fault=True,
     ),
     Rejection(
         "device-changed",
         re.compile(r"previously allocated devices are no longer healthy"),
-        "the kubelet restarted, and the GPU held before is gone or marked unhealthy",
+        "the kubelet restarted, and the GPU that the pod had before is gone or marked unhealthy",
         "Compare `nvidia-smi -L` with what the node offers. A new pod gets another GPU.",
     ),
     Rejection(
         "no-plugin-yet",
         re.compile(r"no healthy devices present|unregistered device|unknown Device Plugin"),
-        "the plugin offered no device at that moment, as after a reboot or while it restarts",
-        "If it goes on, find out why the device plugin keeps going away.",
+        "the plugin offered no device at that moment, which happens after a reboot or while it"
+        " restarts",
+        "If this continues, find out why the device plugin keeps disconnecting.",
         transient=True,
     ),
     Rejection(
@@ -77,7 +78,8 @@ REJECTIONS = (
         "topology",
         re.compile(r"^TopologyAffinityError"),
         "the free GPUs and CPUs are not on the NUMA nodes that its topology policy demands",
-        "Ask for no more than one NUMA node has, or relax the kubelet's topologyManagerPolicy.",
+        "Request no more than a single NUMA node has, or relax the kubelet's"
+        " topologyManagerPolicy.",
     ),
     Rejection(
         "scheduler-bypassed",
@@ -85,7 +87,7 @@ REJECTIONS = (
             r"(candidate|binding) pod (not )?found|no (binding|pending) pod|failed to find gpu id"
             r"|device number not matched|device request not found|allocation by scheduler"
         ),
-        "a GPU-sharing plugin found no choice of its own scheduler for the pod",
+        "a GPU-sharing plugin found that its own scheduler had not assigned the pod a GPU",
         "Send the pod through that scheduler: set schedulerName, and remove nodeName.",
     ),
     Rejection(
@@ -107,7 +109,7 @@ REJECTIONS = (
 OTHER_PLUGIN = Rejection(
     "other-plugin",
     re.compile(r"rpc error|rpc failed"),
-    "a device plugin failed the allocation, perhaps that of {others} and not the GPUs'",
+    "a device plugin failed the allocation, perhaps the one for {others} and not the GPU plugin",
     "Read the log of the device plugin that offers {others}, from that moment.",
 )
 # The CPU, memory and topology managers reject pods under the same reason.

@@ -39,9 +39,11 @@ def _signature(
     return Signature(name, code, pattern, applies, without_gpu, advice, only_as_last_line)
 
 
-_ONE_BAD_GPU = "One GPU that cannot be read fails the whole plugin: see `nvidia-smi` on the node."
+_ONE_BAD_GPU = (
+    "The whole plugin fails if it cannot read one GPU. Run `nvidia-smi` on the node to find it."
+)
 _NOT_BUILT = (
-    "The driver cannot be built for the running kernel: install that kernel's headers, or use a"
+    "The driver cannot be built for the running kernel. Install that kernel's headers, or use a"
     " driver version that supports it."
 )
 
@@ -107,7 +109,7 @@ SIGNATURES = (
         "mount-not-shared",
         Code.PLUGIN_MOUNT_FAILED,
         r"but it is not a shared (or slave )?mount",
-        advice="The pod needs mount propagation: run `sudo mount --make-rshared /` on the node.",
+        advice="The pod needs mount propagation. Run `sudo mount --make-rshared /` on the node.",
     ),
     _signature(
         "handler-missing",
@@ -128,7 +130,7 @@ SIGNATURES = (
         r"runtime \S{0,20}nvidia\S{0,30} binary not installed",
         applies=Applies.BOTH,
         without_gpu=True,
-        advice="The runtime's config names a program that is not there: install the NVIDIA"
+        advice="The runtime's config names a program that does not exist. Install the NVIDIA"
         " Container Toolkit, or correct the path.",
     ),
     _signature(
@@ -171,8 +173,8 @@ SIGNATURES = (
         Code.MIG_NOT_EXPOSED,
         r"more than one MIG device type|must all be configured with the same migEnabled",
         r"all devices on the node must be configured with the same|invalid MIG configuration",
-        advice="The strategy `single` needs every GPU of the node split into one and the same"
-        " profile. Split them alike, or use the strategy `mixed`.",
+        advice="The strategy `single` needs every GPU of the node split into instances of the same"
+        " profile. Give them all that layout, or use the strategy `mixed`.",
     ),
     _signature(
         "toolkit-denied",
@@ -180,16 +182,18 @@ SIGNATURES = (
         r"nvidia-container-cli(\.real)?: initialization error: nvml error:"
         r" insufficient perm(issions)?",
         applies=Applies.BOTH,
-        advice="The toolkit may not open /dev/nvidia*. On the node, check those files' mode and"
-        " group against `user` in /etc/nvidia-container-runtime/config.toml, and SELinux's log.",
+        advice="The toolkit is not allowed to open /dev/nvidia*. On the node, check those files'"
+        " mode and group against `user` in /etc/nvidia-container-runtime/config.toml, and read"
+        " SELinux's log.",
     ),
     _signature(
         "no-permission",
         Code.MIG_NOT_EXPOSED,
         r"insufficient permissions|_NO_PERMISSION",
         r"missing MIG (GPU|compute) instance capability path",
-        advice="The container may not open /dev/nvidia*. With SELinux, load NVIDIA's policy or make"
-        " it privileged; else check those files' mode, and `user` in the toolkit's config.toml.",
+        advice="The container is not allowed to open /dev/nvidia*. With SELinux, load NVIDIA's"
+        " policy or make the container privileged. Otherwise, check those files' mode, and `user`"
+        " in the toolkit's config.toml.",
     ),
     _signature(
         "nouveau",
@@ -200,7 +204,7 @@ SIGNATURES = (
         "module-refused",
         Code.DRIVER_NOT_LOADED,
         r"key was rejected by service|required key not available",
-        advice="Secure Boot refuses the unsigned module: use a signed driver, or enrol its key.",
+        advice="Secure Boot refuses the unsigned module. Use a signed driver, or enrol its key.",
     ),
     _signature(
         "module-not-built",
@@ -226,7 +230,7 @@ SIGNATURES = (
         "side-module-missing",
         Code.PLUGIN_CRASH_LOOPING,
         r"failed to load module nvidia[-_](modeset|uvm)",
-        advice="The validator cannot load that module: run `sudo modprobe` for it on the node to"
+        advice="The validator cannot load that module. Run `sudo modprobe` for it on the node to"
         " see why. To do without it, set DISABLE_DEV_CHAR_SYMLINK_CREATION=true in the GPU"
         " Operator's validator.driver.env.",
     ),
@@ -284,17 +288,18 @@ SIGNATURES = (
         r"failed to stat CDI host device|failed to fulfill? mount request.{0,80}nvidia",
         r"error mounting \S{0,120}(nvidia|libcuda).{0,400}no such file",
         applies=Applies.BOTH,
-        advice="The CDI spec names a file that is gone, as after a driver upgrade. Write it anew on"
-        " the node: sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml",
+        advice="The CDI spec names a file that is gone, which can happen after a driver upgrade."
+        " Regenerate the spec on the node: sudo nvidia-ctk cdi generate"
+        " --output=/var/run/cdi/nvidia.yaml",
     ),
     _signature(
         "device-file-missing",
         Code.POD_DEVICE_UNRESOLVABLE,
         r"(stat|stat failed:|custom device) \S{0,60}/dev/(nvidia|dri/|kfd)\S{0,40} no such file",
         applies=Applies.BOTH,
-        advice="A device file that the container is to get is not on the node. Check that the"
+        advice="A device file that the container needs is missing from the node. Check that the"
         " driver's modules are loaded (for NVIDIA: `sudo nvidia-modprobe -u -c 0`) and that the"
-        " plugin's driver root is right; then restart the plugin.",
+        " plugin's driver root is correct. Then restart the plugin.",
     ),
     _signature(
         "ldconfig-fails",
@@ -309,8 +314,8 @@ SIGNATURES = (
         Code.POD_DEVICE_UNRESOLVABLE,
         r"mount error: file creation failed.{0,300}file exists",
         applies=Applies.BOTH,
-        advice="The image has files of the NVIDIA driver where the toolkit mounts the node's:"
-        " build it without them.",
+        advice="The image contains NVIDIA driver files at the paths where the toolkit mounts the"
+        " node's own. Rebuild the image without them.",
     ),
     _signature(
         "hook-fails",
@@ -320,8 +325,8 @@ SIGNATURES = (
         r"nvidia-container-runtime\S{0,20} did not terminate suc+essfully(?!.{0,400}CDI devices)",
         r"failed to (create|generate) .{0,30}CDI (spec|modifier)(?!.{0,400}handle from UUID)",
         applies=Applies.BOTH,
-        advice="The NVIDIA Container Toolkit fails. On the node, `sudo nvidia-container-cli -k -d"
-        " /dev/tty info` says why.",
+        advice="The NVIDIA Container Toolkit fails. To see why, run `sudo nvidia-container-cli -k"
+        " -d /dev/tty info` on the node.",
     ),
     _signature(
         "cdi-device-unknown",
@@ -336,9 +341,9 @@ SIGNATURES = (
         Code.POD_DEVICE_UNRESOLVABLE,
         r"/dev/(kfd|dri/(renderD|card)\d+).{0,40}(permission denied|operation not permitted)",
         applies=Applies.GPU_POD,
-        advice="The container's user may not open the device file. Add the node's `render` and"
-        " `video` group ids to the pod's securityContext.supplementalGroups, or turn on"
-        " device_ownership_from_security_context in the runtime.",
+        advice="The container's user is not allowed to open the device file. Add the node's"
+        " `render` and `video` group ids to the pod's securityContext.supplementalGroups, or turn"
+        " on device_ownership_from_security_context in the runtime.",
     ),
     _signature(
         "library-not-injected",
@@ -385,16 +390,18 @@ SIGNATURES = (
         Code.POD_DEVICE_UNRESOLVABLE,
         r"CUDA-capable device(s are|\(s\) is/are) busy or unavailable|MPS client failed to connect",
         applies=Applies.STACK | Applies.GPU_POD,
-        advice="Read `nvidia-smi -q -d COMPUTE` on the node. In an exclusive mode the GPU takes one"
-        " process only: with MPS, read the control daemon's log; without, run `sudo nvidia-smi -c"
-        " DEFAULT`. In the default mode, look for an Xid in `sudo dmesg`.",
+        advice="Read `nvidia-smi -q -d COMPUTE` on the node. In an exclusive mode the GPU accepts"
+        " only one process. In that case, read the control daemon's log if you use MPS, and"
+        " otherwise run `sudo nvidia-smi -c DEFAULT`. In the default mode, look for an Xid in `sudo"
+        " dmesg`.",
     ),
     _signature(
         "kubelet-denies",
         Code.PLUGIN_CRASH_LOOPING,
         r"device-plugins/\S{0,80}: (connect|bind): permission denied",
-        advice="The plugin may not use the kubelet's socket directory, usually because of SELinux:"
-        " give its container the SELinux type container_device_plugin_t, or make it privileged.",
+        advice="The plugin is not allowed to use the kubelet's socket directory, usually because of"
+        " SELinux. Give its container the SELinux type container_device_plugin_t, or make it"
+        " privileged.",
     ),
     _signature(
         "kubelet-unreachable",
@@ -408,8 +415,8 @@ SIGNATURES = (
         "gpu-not-supported",
         Code.PLUGIN_CRASH_LOOPING,
         r"getting (GPU )?device (memory|minor number).{0,20}not[ _]supported",
-        advice="This release of the plugin cannot handle the GPU or platform, as with unified"
-        " memory or WSL 2: upgrade the plugin.",
+        advice="This release of the plugin cannot handle the GPU or platform (for example, unified"
+        " memory or WSL 2). Upgrade the plugin.",
     ),
     _signature(
         "bad-config",
@@ -422,14 +429,14 @@ SIGNATURES = (
         "mps-daemon-down",
         Code.PLUGIN_CRASH_LOOPING,
         r"error (waiting for|checking) MPS daemon",
-        advice="Sharing by MPS needs the MPS control daemon on this node: read its pod's log.",
+        advice="Sharing by MPS needs the MPS control daemon on this node. Read its pod's log.",
     ),
     _signature(
         "wrong-architecture",
         Code.PLUGIN_CRASH_LOOPING,
         r"exec format error|no match for platform in manifest",
         without_gpu=True,
-        advice="The image is not built for this node's CPU: select nodes by kubernetes.io/arch.",
+        advice="The image is not built for this node's CPU. Select nodes by kubernetes.io/arch.",
     ),
     _signature(
         "image-not-pulled",
@@ -460,14 +467,14 @@ SIGNATURES = (
         "waits-for-validator",
         Code.PLUGIN_CRASH_LOOPING,
         r"waiting for nvidia container stack",
-        advice="It waits for the GPU Operator's validator. On this node, read the log of the init"
-        " container in which the pod nvidia-operator-validator is stuck.",
+        advice="The pod is waiting for the GPU Operator's validator. On this node, read the log of"
+        " the init container in which the pod nvidia-operator-validator is stuck.",
     ),
     _signature(
         "sandbox-recreated",
         Code.PLUGIN_CRASH_LOOPING,
         r"received signal \\?\"?terminated",
-        advice="It is being stopped from outside. If its events say SandboxChanged, set"
-        " SystemdCgroup for the NVIDIA runtime as the kubelet's cgroupDriver has it.",
+        advice="Something outside the pod keeps stopping it. If its events say SandboxChanged, set"
+        " SystemdCgroup for the NVIDIA runtime to match the kubelet's cgroupDriver.",
     ),
 )

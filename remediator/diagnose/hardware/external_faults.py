@@ -93,7 +93,7 @@ def _reported_elsewhere(
     node: NodeContext, code: Code, evidence: list[str], errors: Sequence[ErrorMatch]
 ) -> Finding:
     lost = code is Code.GPU_MISSING
-    cure = "power-cycle it" if lost else "reset the GPU or reboot"
+    cure = "power-cycle the machine" if lost else "reset the GPU or reboot"
     return node.finding(
         code,
         _SUBJECT,
@@ -102,10 +102,10 @@ def _reported_elsewhere(
         errors=errors,
         summary="A GPU seems to have fallen off the bus." if lost else "A GPU seems to be faulty.",
         evidence=evidence,
-        fix="On the node, read `nvidia-smi` and `sudo dmesg | grep NVRM`. If they agree, run"
-        f" `{advice.cordon(node.object)}`, let the pods on the other GPUs finish, and {cure}."
-        " Do not restart the device plugin instead: it would forget the fault, or fail for all"
-        " GPUs.",
+        fix="On the node, read `nvidia-smi` and `sudo dmesg | grep NVRM`. If they confirm the"
+        f" fault, run `{advice.cordon(node.object)}`, let the pods on the other GPUs finish, and"
+        f" {cure}. Do not restart the device plugin instead. It would offer the faulty GPU again,"
+        " or fail and offer none.",
     )
 
 
@@ -123,7 +123,8 @@ def _marked_by_other_plugins(node: NodeContext) -> Iterator[Finding]:
                 summary=f"The {VENDOR_NAMES[vendor]} device plugin has marked"
                 f" {count(short, 'device')} unhealthy.",
                 evidence=[stack.counts(vendor)],
-                fix="Read the plugin's log, and `sudo dmesg` on the node for the driver's errors.",
+                fix="Read the plugin's log, and look for driver errors in `sudo dmesg` on the"
+                " node.",
             )
 
 

@@ -29,10 +29,10 @@ _FIXES = {
     "reboot": "Reboot the node once its pods have left.",
     # Any program that has the GPU open blocks a reset, and the device plugin always has.
     "reset": "Once the GPU's pods have left, reboot the node, or reset the GPU. To reset it, keep"
-    " the node cordoned and stop all that holds the GPU there: the device plugin, feature"
+    " the node cordoned and stop every program that has the GPU open: the device plugin, feature"
     " discovery, DCGM and its exporter, and nvidia-persistenced. Run `nvidia-smi -r -i {slot}`, and"
-    " start them again. If the fault outlives the reset, run `gpu-exporter clear {slot}` in the"
-    " node's exporter pod.",
+    " start them again. If the fault is still reported after the reset, run `gpu-exporter clear"
+    " {slot}` in the node's exporter pod.",
 }
 
 
@@ -52,7 +52,7 @@ def _fault(node: NodeContext, gpu: Gpu) -> Finding:
     waits = gpu.health != FAILED or (bool(reasons) and all(map(reason_can_wait, reasons)))
     state = f"needs {need if need == 'service' else f'a {need}'}"
     if not confirmed:
-        state = "may have a fault: the driver does not confirm it"
+        state = "may have a fault, but the driver does not confirm it"
     elif waits:
         state += ". Pods that run on it can finish"
     else:
@@ -68,7 +68,7 @@ def _fault(node: NodeContext, gpu: Gpu) -> Finding:
         summary=f"The GPU in slot {gpu.pci_address} {state}.",
         evidence=_evidence(gpu),
         fix=_FIXES[need].format(slot=shlex.quote(gpu.pci_address))
-        + " Do not restart the device plugin instead: it would offer the card again.",
+        + " Do not restart the device plugin instead. It would offer the card again.",
     )
 
 
@@ -81,16 +81,18 @@ def _degraded(node: NodeContext, gpu: Gpu) -> Finding:
         node=node.name,
         pods=tuple(sorted({held.pod.key for held in pod_devices_on(node, gpu)})),
         devices=(gpu.uuid or gpu.pci_address,),
-        summary=f"The GPU in slot {gpu.pci_address} works, but not as it should.",
+        summary=f"The GPU in slot {gpu.pci_address} still works, but is degraded.",
         evidence=_evidence(gpu),
-        fix="If different jobs meet that Xid, reset the GPU; have it serviced if this lasts."
+        fix="If different jobs hit that Xid, reset the GPU. If it continues, have the card"
+        " serviced."
         if all(reason.code.startswith("xid-") for reason in gpu.reasons) and gpu.reasons
-        else "Check the card's cooling, power and seating; have it serviced if this lasts.",
+        else "Check the card's cooling, power and seating. If the problem continues, have it"
+        " serviced.",
     )
 
 
 def _evidence(gpu: Gpu) -> tuple[str, ...]:
-    rating = f"the exporter rates {gpu.uuid or gpu.pci_address} {gpu.health or 'unknown'}"
+    rating = f"the exporter rates {gpu.uuid or gpu.pci_address} as {gpu.health or 'unknown'}"
     return (rating, *map(describe_reason, gpu.reasons[:8]))
 
 
@@ -116,8 +118,8 @@ def cards_with_a_record(node: NodeContext) -> Iterator[Finding]:
                 devices=(gpu.uuid,),
                 summary=f"The GPU in slot {gpu.pci_address} {story} another machine.",
                 evidence=tuple(f"{f.code} on {f.node}, {moment(f.opened_at)}" for f in record[-5:]),
-                fix="Ask whether it was repaired: remediator history --uuid"
-                f" {shlex.quote(gpu.uuid)}",
+                fix="Find out whether the card was repaired. To see its history: remediator history"
+                f" --uuid {shlex.quote(gpu.uuid)}",
             )
 
 

@@ -42,7 +42,7 @@ def _changed(node: NodeContext, code: Code, change: Change, still_used: bool) ->
         node=node.name,
         devices=change.old + change.new,
         summary=(
-            f"Slot {change.slot} holds another GPU than before."
+            f"Slot {change.slot} now holds a different GPU."
             if drift
             else f"The MIG instances of the GPU in slot {change.slot} were recreated."
         ),
@@ -51,9 +51,9 @@ def _changed(node: NodeContext, code: Code, change: Change, still_used: bool) ->
             f"since {moment(change.at)}: {some_of(change.new) or 'none'}",
         ),
         fix=(
-            "The old id is still in use: repair the findings that this one causes."
+            "A pod or the device plugin still uses the old id. Fix the symptoms of this finding."
             if still_used
-            else "Nothing to do: no pod or plugin uses the old id."
+            else "No action is needed, because no pod or plugin uses the old id."
         ),
     )
 

@@ -29,8 +29,8 @@ def missing_gpus(node: NodeContext) -> Iterator[Finding]:
     devices = [gpu.uuid or gpu.pci_address for gpu in lost]
     if short:
         evidence.append(
-            f"the bus and the driver show {count(len(report.gpus), 'GPU')};"
-            f" this machine had {len(report.gpus) + short}"
+            f"the PCI bus and the driver show {count(len(report.gpus), 'GPU')}, but this machine"
+            f" had {len(report.gpus) + short}"
         )
         for gone in node.history.missing if node.history else ():
             devices.append(gone.uuid or gone.slot)
@@ -46,8 +46,8 @@ def missing_gpus(node: NodeContext) -> Iterator[Finding]:
         devices=tuple(devices),
         summary=f"The node has lost {count(len(lost) + short, 'GPU')}.",
         evidence=tuple(evidence),
-        fix="Power-cycle the machine, and have the card serviced if it stays away."
-        + ("" if lost else f" If it was removed on purpose: {accept}"),
+        fix="Power-cycle the machine. If the GPU does not come back, have the card serviced."
+        + ("" if lost else f" If it was removed on purpose, run: {accept}"),
     )
 
 

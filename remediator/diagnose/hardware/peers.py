@@ -28,11 +28,11 @@ def unlike_peers(node: NodeContext) -> Iterator[Finding]:
         Code.NODE_UNLIKE_PEERS,
         confirmed=own.on_the_bus and own.typed,
         severity=Severity.WARNING,
-        summary=f"The node has {count(own.gpus, 'GPU')}, where machines of its type have {usual}.",
+        summary=f"The node has {count(own.gpus, 'GPU')}, but machines of its type have {usual}.",
         evidence=[f"it has {own.gpus} {source}", basis],
         fix="Compare `lspci` with `nvidia-smi -L` on the node, and read `sudo dmesg | grep NVRM`."
-        " Power-cycle the machine, or have the provider replace it. If it is meant to have fewer:"
-        f" kubectl annotate node {shlex.quote(node.name)} --overwrite"
+        " Power-cycle the machine, or have the provider replace it. If it is meant to have fewer"
+        f" GPUs, run: kubectl annotate node {shlex.quote(node.name)} --overwrite"
         f" {ACCEPTED_GPUS}={own.gpus}",
     )
 
@@ -49,11 +49,11 @@ def fewer_links(node: NodeContext) -> Iterator[Finding]:
             "nvlinks",
             confirmed=own.typed,
             severity=Severity.WARNING,
-            summary=f"The node has {count(own.nvlinks, 'NVLink')} up, where machines of its type"
-            f" have {usual}.",
+            summary=f"The node has {count(own.nvlinks, 'NVLink')} up, but machines of its type have"
+            f" {usual}.",
             evidence=[_basis(counts, usual, own)],
-            fix="`nvidia-smi nvlink --status` on the node shows which are down. Power-cycle the"
-            " machine, and have it serviced if they stay down.",
+            fix="Run `nvidia-smi nvlink --status` on the node to see which links are down."
+            " Power-cycle the machine, and have it serviced if they stay down.",
         )
 
 

@@ -22,7 +22,7 @@ def awaiting_release(node: NodeContext, findings: list[Finding]) -> Iterator[Fin
         return
     settling = block is not None and block.rail is RailName.SETTLING
     since = f" at {moment(record.since)}" if record.since else ""
-    why = block.reason if block else "the node is well, and its release is held back or fails"
+    why = block.reason if block else "the node is healthy, but the uncordon is blocked or failing"
     yield Finding(
         # An incident of its own, whose age tells the next process how long the node has been well.
         id=node.id_for(Code.NODE_AWAITING_RELEASE, *([RailName.SETTLING] if settling else [])),
@@ -30,9 +30,9 @@ def awaiting_release(node: NodeContext, findings: list[Finding]) -> Iterator[Fin
         severity=Severity.INFO if settling else Severity.WARNING,
         confidence=Confidence.CONFIRMED,
         node=node.name,
-        summary="The node is still under our cordon.",
+        summary="The node is still cordoned by gpu-warden.",
         evidence=(f"cordoned{since} for {record.finding}", why),
-        fix="Nothing to do: it is released when the time is up."
+        fix="No action is needed. The node is uncordoned when that time has passed."
         if settling
-        else f"If the node is well: {advice.remediator('release', node.object)}",
+        else f"If the node is healthy, release it: {advice.remediator('release', node.object)}",
     )

@@ -43,7 +43,7 @@ def driver_not_loaded(node: NodeContext) -> Iterator[Finding]:
             confirmed=bool(bare),
             errors=errors,
             devices=[gpu.pci_address for gpu in bare],
-            summary=f"No working {name} driver serves {count(len(bare), 'GPU')}."
+            summary=f"The node has {count(len(bare), 'GPU')} with no working {name} driver."
             if bare
             else f"Containers cannot reach a working {name} driver.",
             evidence=evidence,
@@ -65,10 +65,11 @@ def _unseen_by_nvml(node: NodeContext) -> list[Finding]:
             vendor=NVIDIA,
             confirmed=False,
             devices=slots,
-            summary=f"The NVIDIA driver does not list {count(len(slots), 'GPU')} on the bus.",
-            evidence=[f"on the PCI bus, and unknown to NVML: {some_of(slots)}"],
-            fix="On the node, `sudo dmesg | grep NVRM` says why the driver could not start it."
-            " Power-cycle the machine, and have the card serviced if it stays away.",
+            summary=f"The NVIDIA driver does not list {count(len(slots), 'GPU')} found on the PCI"
+            " bus.",
+            evidence=[f"these slots are on the PCI bus, but unknown to NVML: {some_of(slots)}"],
+            fix="Run `sudo dmesg | grep NVRM` on the node to see why the driver could not start the"
+            " GPU. Power-cycle the machine. If the GPU does not come back, have the card serviced.",
         )
     ]
 
@@ -107,21 +108,25 @@ def _load_fix(node: NodeContext, vendor: str, bare: list[Gpu], errors: list[Erro
             return errors[0].advice
         module = _MODULES[vendor][0]
         return (
-            f"On the node, run `sudo modprobe {module}` and read `sudo dmesg | grep -i {module}`:"
-            " the module or its firmware is missing, or the kernel is too old for the card."
+            f"On the node, run `sudo modprobe {module}` and read `sudo dmesg | grep -i {module}`."
+            " Either the module or its firmware is missing, or the kernel is too old for the card."
         )
     said = any(error.name == "nouveau" for error in errors)
     if said or "nouveau" in bound_to or (driver and driver.nouveau_loaded):
         return (
-            "nouveau holds the GPU. Do not restart the driver's pod: that can crash the host. Run"
-            " `echo 'blacklist nouveau' | sudo tee /etc/modprobe.d/blacklist-nouveau.conf`, rebuild"
-            " the initramfs (`sudo update-initramfs -u` or `sudo dracut --force`) and reboot."
+            "The nouveau driver holds the GPU. Do not restart the NVIDIA driver's pod, because that"
+            " can crash the host. Run `echo 'blacklist nouveau' | sudo tee"
+            " /etc/modprobe.d/blacklist-nouveau.conf`, rebuild the initramfs (`sudo"
+            " update-initramfs -u` or `sudo dracut --force`) and reboot."
         )
     if errors and errors[0].advice:
         return errors[0].advice
     named_so = [error.pod for error in errors if error.inspected.role is Role.DRIVER]
     if installers := stack.serving(NVIDIA, Role.DRIVER) or named_so:
-        return f"The driver comes from a pod. Read why it is not in: {advice.logs(installers[0])}"
+        return (
+            "A pod installs the driver. Read its log to see why the driver is not loaded:"
+            f" {advice.logs(installers[0])}"
+        )
     if stack.driver_answers and not bare:
         return (
             "The driver works on the host now. If the pod started before it, recreate the pod."
@@ -135,14 +140,14 @@ def _load_fix(node: NodeContext, vendor: str, bare: list[Gpu], errors: list[Erro
         )
     if not bare and node.report and node.report.source("nvml").reason == "LibraryNotFound":
         return (
-            "The host seems to lack libnvidia-ml.so.1: check with `ldconfig -p | grep nvidia-ml`."
+            "The host seems to lack libnvidia-ml.so.1. Check with `ldconfig -p | grep nvidia-ml`."
             " Install the driver's user-space libraries, then restart the device plugin."
         )
     doubt = "" if NVIDIA in stack.gpus else " If the node has no GPU, keep the plugin off it."
     return (
         "On the node, run `sudo modprobe nvidia && nvidia-smi`. If that fails, read `sudo dmesg |"
-        " grep NVRM` and install the driver for the running kernel (`dkms status` shows whether a"
-        f" kernel update left it behind). Then restart the device plugin.{doubt}"
+        " grep NVRM` and install the driver for the running kernel (`dkms status` shows whether it"
+        f" was built for this kernel). Then restart the device plugin.{doubt}"
     )
 
 

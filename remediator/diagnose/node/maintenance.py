@@ -24,8 +24,8 @@ def stuck_maintenance(node: NodeContext) -> Iterator[Finding]:
         )
     elif "nvidia.com/" in work.what:
         fix = (
-            "Usually a pod or process still holds the old driver; draining and rebooting the node"
-            " frees it. Do not edit the labels while the driver's pod works. Read its log"
+            "Usually a pod or process still holds the old driver. Drain and reboot the node to free"
+            " it. Do not edit the labels while the driver's pod is working. Read that pod's log"
         ) + (f": {advice.logs(installers[0])}" if installers else ", and the GPU Operator's.")
     elif AMD_UPGRADE_TAINT in work.what:
         fix = (
@@ -33,12 +33,15 @@ def stuck_maintenance(node: NodeContext) -> Iterator[Finding]:
             " the new driver does not build. The operator lifts the taint itself."
         )
     else:
-        fix = "Read that controller's log. Usually a pod on the node cannot be evicted."
+        fix = (
+            "Read the log of the controller that began the maintenance. Usually a pod on the node"
+            " cannot be evicted."
+        )
     yield node.finding(
         Code.MAINTENANCE_STUCK,
         vendor=NVIDIA if "nvidia.com/" in work.what else None,
         confirmed=work.failed,
-        summary="Maintenance on the node is not ending by itself.",
+        summary="Maintenance on the node is stuck.",
         evidence=[work.what, work.stuck],
         fix=fix,
     )

@@ -44,18 +44,20 @@ def _report_problem(node: NodeContext) -> str | None:
     if gpu_node is None:
         # With no GPUNode anywhere, the exporter is simply not installed.
         expected = view.gpu_nodes and is_gpu_node(view, node.object) and not is_new
-        return "the node has GPUs and no GPUNode" if expected else None
+        return "the node has GPUs, but no GPUNode report" if expected else None
     written = published_at(gpu_node, live=view.live)
     from_predecessor = is_new and created is not None and written is not None and written < created
     if from_predecessor or not is_gpu_node(view, node.object):
         return None
-    return f"its GPUNode is not fresh: {staleness(gpu_node, node.object, node.now, live=view.live)}"
+    return f"its GPUNode is stale: {staleness(gpu_node, node.object, node.now, live=view.live)}"
 
 
 def gaps(node: NodeContext, findings: list[Finding]) -> Iterator[Unchecked]:
     report, name = node.report, node.name
     if not findings and node.stack.unserved and node.stack.is_starting:
-        yield Unchecked(f"node {name}", "it offers no GPU, and is still starting: look again soon")
+        yield Unchecked(
+            f"node {name}", "it offers no GPU yet, but is still starting; check again soon"
+        )
     if (record := cordon.read_cordon_record(node.object)) and record.finding == cordon.UNREADABLE:
         reason = "it is not JSON of the right form, or its time is out of range"
         yield Unchecked(f"the annotation {cordon.ANNOTATION} of {name}", reason)
@@ -76,7 +78,7 @@ def gaps(node: NodeContext, findings: list[Finding]) -> Iterator[Unchecked]:
     if not findings:
         unplaced = [each for each in unplaced if whole_device(each) == each]
     if unplaced and not doubt:
-        reason = f"cannot tell which GPU these name: {some_of(unplaced)}"
+        reason = f"cannot tell which GPUs these ids refer to: {some_of(unplaced)}"
         yield Unchecked(f"device ids on {name}", reason)
 
 

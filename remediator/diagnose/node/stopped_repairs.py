@@ -30,7 +30,8 @@ def tripped_breaker(fleet: Fleet, _: FindingsOn) -> Iterator[Finding]:
             node=None,
             summary="So many nodes failed at once that all repairs have stopped.",
             evidence=(excerpt(cause),),
-            fix="Look for one cause, such as a driver or exporter rollout. Then: remediator resume",
+            fix="Look for a common cause, such as a driver or exporter rollout. Then resume"
+            " repairs: remediator resume",
         )
 
 
@@ -70,8 +71,8 @@ def _long_pause(fleet: Fleet, identity: str, node: str | None, note: str) -> Fin
         confidence=Confidence.CONFIRMED if paused_at(note) else Confidence.SUSPECTED,
         node=node,
         summary=f"{what} have been paused for more than {limit}.",
-        evidence=(f"the pause says: {excerpt(note)}",),
-        fix="Pause again to keep it for as long once more. To end it:"
+        evidence=(f"the note on the pause says: {excerpt(note)}",),
+        fix="If the pause is still needed, pause again to reset this timer. To end it, run:"
         f" remediator resume {shlex.quote(node) if node else ''}".rstrip(),
     )
 

@@ -38,11 +38,14 @@ _OPERATOR_NEEDS = {
 def install_fix(fleet: Fleet, vendor: str) -> str:
     if operator := fleet.operators.get(vendor):
         return (
-            f"{operator.key} has the image of the vendor's operator. If it is yours, do not install"
-            f" a second plugin: it creates one once it has {_OPERATOR_NEEDS[vendor]}. Its log says"
-            f" more: {advice.logs(operator)}"
+            f"{operator.key} runs the image of the vendor's operator. If it is yours, do not"
+            " install a second plugin. The operator creates one when it has"
+            f" {_OPERATOR_NEEDS[vendor]}. Its log says more: {advice.logs(operator)}"
         )
-    return f"If you run another, name it under `plugins` in the config. Else: {_INSTALL[vendor]}"
+    return (
+        "If you run a different plugin, name it under `plugins` in the config. Otherwise, install"
+        f" one: {_INSTALL[vendor]}"
+    )
 
 
 def if_it_is_yours(fleet: Fleet, daemon_set: DaemonSet, fix: str) -> str:
@@ -50,8 +53,8 @@ def if_it_is_yours(fleet: Fleet, daemon_set: DaemonSet, fix: str) -> str:
     if is_admins_daemon_set(fleet.view, daemon_set):
         return fix
     return (
-        f"First make sure that DaemonSet {daemon_set.metadata.key} is yours, as any tenant can make"
-        f" one that looks like a plugin. {fix}"
+        f"First make sure that DaemonSet {daemon_set.metadata.key} is yours, because any tenant can"
+        f" create one that looks like a plugin. {fix}"
     )
 
 
@@ -65,7 +68,7 @@ def why_no_pod(
 ) -> tuple[str, str]:
     """The reason and the fix, for a DaemonSet that selects the node."""
     metadata = daemon_set.metadata
-    reason = f"DaemonSet {metadata.key} selects {called}, and has no pod on it"
+    reason = f"DaemonSet {metadata.key} selects {called}, but has no pod on it"
     if waiting := fleet.unplaced_daemons.get((metadata.key, node)):
         said = (each.message for each in waiting.status.conditions if each.type == "PodScheduled")
         why = next(filter(None, said), "not scheduled yet").partition(" preemption:")[0]
@@ -78,7 +81,8 @@ def why_no_pod(
         return (
             f"{reason}: {evicted.key} is {evicted.status.reason}:"
             f" {excerpt(evicted.status.message or 'no message')}",
-            "Free what the node is short of. The DaemonSet then brings the plugin back by itself.",
+            "Free the resource that the node is short of. The DaemonSet then brings the plugin back"
+            " by itself.",
         )
     if refusal := last_refusal(facts, daemon_set, fleet.now):
         fix = if_it_is_yours(fleet, daemon_set, _refusal_fix(daemon_set, refusal))
@@ -124,8 +128,9 @@ def known_refusal(message: str) -> str:
 def _refusal_fix(daemon_set: DaemonSet, refusal: str) -> str:
     if "violates PodSecurity" in refusal:
         return (
-            "The plugin needs host paths, which its namespace's Pod Security level forbids: kubectl"
-            f" label namespace {shlex.quote(daemon_set.metadata.namespace)} --overwrite"
+            "The plugin needs host paths, which its namespace's Pod Security level forbids. To"
+            " allow them, run: kubectl label namespace"
+            f" {shlex.quote(daemon_set.metadata.namespace)} --overwrite"
             " pod-security.kubernetes.io/enforce=privileged"
         )
     if "RuntimeClass" in refusal:

@@ -46,14 +46,21 @@ def on_gpuless_node(node: NodeContext) -> Iterator[Finding]:
         proven = node.stack.bus_is_known
         label = _GPU_NODE_LABELS[vendor]
         fix = (
-            f"Label the GPU nodes (`kubectl label node NAME {label}=true`), then keep the pods to"
-            f" them: {advice.patch_pod_spec(daemon_set, {'nodeSelector': {label: 'true'}})}"
+            f"Label the GPU nodes (`kubectl label node NAME {label}=true`), then restrict the pods"
+            " to those nodes:"
+            f" {advice.patch_pod_spec(daemon_set, {'nodeSelector': {label: 'true'}})}"
         )
         if run_by_operator(pod):
-            fix = "Run `kubectl label node NAME nvidia.com/gpu.deploy.operands=false` for each."
+            fix = (
+                "Run `kubectl label node NAME nvidia.com/gpu.deploy.operands=false` for each node"
+                " that has no GPU."
+            )
         elif vendor == NVIDIA:
             idle = advice.set_env(pod, "FAIL_ON_INIT_ERROR=false")
-            fix = f"{fix} Or, if it gets as far as logging, set failOnInitError=false: {idle}"
+            fix = (
+                f"{fix} Or, if the plugin starts and writes a log, set failOnInitError=false:"
+                f" {idle}"
+            )
         if not proven:
             fix = f"If the node does have a GPU, check its driver and runtime. Otherwise: {fix}"
         subject = daemon_set.key if daemon_set else pod.key
@@ -65,7 +72,7 @@ def on_gpuless_node(node: NodeContext) -> Iterator[Finding]:
             severity=Severity.WARNING,
             errors=[error],
             group=f"DaemonSet {subject}" if daemon_set else None,
-            summary=f"The {error.inspected.role} {subject} fails where there is no GPU.",
+            summary=f"The {error.inspected.role} {subject} fails on a node that has no GPU.",
             evidence=[why],
             fix=fix,
         )
@@ -102,7 +109,8 @@ def _mount_fix(node: NodeContext, error: ErrorMatch, volume: str | None, path: s
         )
     if path is None and ("configmap" in error.line or "secret" in error.line):
         return (
-            f"Create what the event names in {error.pod.metadata.namespace}, or correct its name."
+            "Create the ConfigMap or Secret that the event names in namespace"
+            f" {error.pod.metadata.namespace}, or correct its name."
         )
     daemon_set = advice.daemon_set_name(error.pod)
     edit = f": {advice.kubectl(daemon_set, 'edit daemonset')}" if daemon_set else "."
@@ -133,7 +141,7 @@ def out_of_watchers(node: NodeContext) -> Iterator[Finding]:
             return
     limit = spent[0] if spent else limits.get(possible[0]) or Limit(name=possible[0])
     what = _SYSCTLS[limit.name][0] if limit.name in _SYSCTLS else "its own file descriptors"
-    evidence = [f"{limit.name} is spent: the limit is {limit.max}"] if spent else []
+    evidence = [f"{limit.name} is used up, at a limit of {limit.max}"] if spent else []
     if holders := ", ".join(f"{holder.name} ({holder.count})" for holder in limit.holders):
         evidence.append(f"most are held by {holders}")
     yield node.finding(
@@ -184,7 +192,8 @@ def crash_looping(node: NodeContext) -> Iterator[Finding]:
             confirmed=_state(first) is not State.WAITING,
             errors=errors,
             summary=f"The {VENDOR_NAMES[vendor]} {first.inspected.role} {verb}.",
-            fix=first.advice or f"The cause is not one that is known here. Read on: {look}",
+            fix=first.advice
+            or f"gpu-warden does not recognise the cause. To investigate, run: {look}",
         )
 
 

@@ -41,7 +41,10 @@ def not_scheduled(node: NodeContext) -> Iterator[Finding]:
             continue
         sets = stack.plugin_sets(vendor)
         if reason := _on_purpose(node, vendor):
-            fix = "Nothing, if that is meant. The plugin returns when that ends."
+            fix = (
+                "If this is intended, no action is needed. The plugin returns once the label or the"
+                " maintenance is gone."
+            )
             yield _finding(node, vendor, reason, fix, confirmed=True, severity=Severity.INFO)
         elif not sets:
             yield from _not_installed(node, vendor)
@@ -119,7 +122,7 @@ def runs_nowhere(fleet: Fleet, vendor: str) -> Finding | None:
             node = min(nodes, key=lambda each: _unlikely_gpu_node(each, sets[0]))
             reason, fix = _placement_problem(fleet, node, sets[0], node.name)
     else:
-        reason = "no pod or DaemonSet in the cluster is a device plugin that is known here"
+        reason = "no pod or DaemonSet in the cluster is a device plugin that gpu-warden recognises"
         fix = absent.install_fix(fleet, vendor)
     return Finding(
         id=finding_id(Code.PLUGIN_NOT_SCHEDULED, vendor),
@@ -174,11 +177,11 @@ def _not_installed(node: NodeContext, vendor: str) -> Iterator[Finding]:
         taints = ", ".join(map(str, untolerated_taints(node.object, ()))) or "none"
         reason = f"no plugin pod is on the node, whose taints are: {taints}"
         fix = (
-            "See with `kubectl get daemonsets -A` whether a plugin is installed, and may run there."
-            f" {absent.install_fix(node.fleet, vendor)}"
+            "Run `kubectl get daemonsets -A` to see whether a plugin is installed and allowed on"
+            f" the node. {absent.install_fix(node.fleet, vendor)}"
         )
     else:
-        reason = "no DaemonSet in the cluster runs a device plugin that is known here"
+        reason = "no DaemonSet in the cluster runs a device plugin that gpu-warden recognises"
         fix = absent.install_fix(node.fleet, vendor)
     confirmed = Kind.DAEMON_SET not in unread and node.report is not None
     yield _finding(node, vendor, reason, fix, confirmed=confirmed)
@@ -215,9 +218,11 @@ def _toleration_fix(daemon_set: DaemonSet, taints: list[Taint]) -> str:
     wanted = [{"key": each.key, "operator": "Exists", "effect": each.effect} for each in taints]
     owner = daemon_set.metadata.controller
     if owner and owner.kind == "ClusterPolicy":
-        return f"Add to daemonsets.tolerations in the GPU Operator's values: {json.dumps(wanted)}"
+        return (
+            f"Add this to daemonsets.tolerations in the GPU Operator's values: {json.dumps(wanted)}"
+        )
     if owner:
-        return f"Add to the tolerations of {owner.kind} {owner.name}: {json.dumps(wanted)}"
+        return f"Add this to the tolerations of {owner.kind} {owner.name}: {json.dumps(wanted)}"
     # A merge would replace the tolerations that it has.
     path = "/spec/template/spec/tolerations"
     patch: list[dict[str, object]] = [{"op": "add", "path": path, "value": wanted}]
@@ -226,7 +231,8 @@ def _toleration_fix(daemon_set: DaemonSet, taints: list[Taint]) -> str:
     text = shlex.quote(json.dumps(patch, separators=(",", ":")))
     command = advice.kubectl(daemon_set.metadata, "patch daemonset")
     return (
-        f"Add the toleration, in its manifest or Helm values too: {command} --type json -p {text}"
+        f"Add the toleration, and put it in the manifest or Helm values too: {command} --type json"
+        f" -p {text}"
     )
 
 
@@ -240,9 +246,15 @@ def _label_fix(node: Node, daemon_set: DaemonSet) -> str:
                 wanted[rule.key] = rule.values[0]
     missing = [f"{key}={value}" for key, value in wanted.items() if labels.get(key) != value]
     if not missing or any("kubernetes.io/" in each and "feature." not in each for each in missing):
-        return f"Widen its selector: {advice.kubectl(daemon_set.metadata, 'edit daemonset')}"
+        return (
+            "Widen the DaemonSet's node selector:"
+            f" {advice.kubectl(daemon_set.metadata, 'edit daemonset')}"
+        )
     command = shlex.join(["kubectl", "label", "node", node.name, "--overwrite", *missing])
-    return f"If node feature discovery should label the node, check that it runs. Else: {command}"
+    return (
+        "If node feature discovery should label the node, check that it runs. Otherwise, add the"
+        f" label yourself: {command}"
+    )
 
 
 def _finding(

@@ -37,15 +37,20 @@ def not_registered(node: NodeContext) -> Iterator[Finding]:
         if plugins := stack.serving(vendor):
             yield _from_pod(node, vendor, plugins[0])
         elif advice.plugin_is_host_service(stack):
-            fix = "The plugin is a service of the host. Read its journal and restart it there"
+            fix = "The plugin runs as a service on the host. Read its journal and restart it there"
             if node.status.node_info.os_image.startswith("Bottlerocket"):
                 fix += ": systemctl restart nvidia-k8s-device-plugin"
             yield _finding(node, vendor, "the plugin runs outside any pod", fix)
         elif stack.capacity.get(vendor) and _would_return(node, vendor):
             yield _restarting(node, vendor)
         elif Kind.POD in node.view.unread:
-            fix = "Diagnose again with the pods of all namespaces: the plugin's will say why."
-            yield _finding(node, vendor, "the plugin's pod could not be looked for", fix)
+            fix = (
+                "Diagnose again with the pods of all namespaces, so that the plugin's pod can be"
+                " checked."
+            )
+            yield _finding(
+                node, vendor, "the pods could not be read, so the plugin's pod was not checked", fix
+            )
 
 
 def _is_awaited(node: NodeContext, vendor: str) -> bool:
@@ -63,7 +68,7 @@ def _would_return(node: NodeContext, vendor: str) -> bool:
 
 def _restarting(node: NodeContext, vendor: str) -> Finding:
     """Keeps the finding, and so its incident, open while a restart has yet to prove itself."""
-    fix = "Wait: it should offer the GPUs within a minute or two."
+    fix = "Wait for the plugin, which should offer the GPUs within a minute or two."
     return _finding(node, vendor, "the plugin is just starting", fix, severity=Severity.INFO)
 
 
@@ -108,17 +113,17 @@ def _never_worked(node: NodeContext, vendor: str, log: str, complaint: str | Non
 def _doubt(node: NodeContext, vendor: str) -> str | None:
     report = node.report
     if report is None:
-        return "no fresh report says whether the GPUs and their driver work"
+        return "there is no recent exporter report to say whether the GPUs and their driver work"
     if not report.is_ok("podresources"):
         return "the exporter cannot ask the kubelet what it offers"
     if any(device_vendor(device.resource, device.id) == vendor for device in node.devices.offered):
-        return "the kubelet has the devices, but the Node does not show them: check the kubelet"
+        return "the kubelet has the devices, but the Node does not show them, so check the kubelet"
     gpus = [gpu for gpu in report.gpus if gpu.vendor == vendor and not gpu.set_aside]
     if not gpus or any(gpu.health not in (HEALTHY, DEGRADED) for gpu in gpus):
         why = inventory_doubt(report, vendor)
         return "the health of a GPU is not known" + (f": {why}" if why else "")
     if node.stack.capacity.get(vendor) and not report.is_ok("kmsg"):
-        return "the plugin may have marked every GPU unhealthy, and the kernel log is not known"
+        return "the plugin may have marked every GPU unhealthy, and the kernel log cannot be read"
     return inventory_doubt(report, vendor) or maintenance(node.object)
 
 
@@ -168,9 +173,9 @@ def unlisted_gpus(node: NodeContext) -> Iterator[Finding]:
             severity=Severity.INFO,
             pods=[plugins[0].key],
             devices=left_out,
-            summary=f"The device plugin leaves out {count(len(left_out), 'working GPU')}.",
+            summary=f"The device plugin does not list {count(len(left_out), 'working GPU')}.",
             evidence=[stack.counts(NVIDIA), f"the driver also has {some_of(left_out)}"],
-            fix=f"Unless that is meant, restart the plugin: {advice.delete(plugins[0])}",
+            fix=f"Unless that is intended, restart the plugin: {advice.delete(plugins[0])}",
         )
 
 
@@ -203,8 +208,9 @@ def stale_resources(node: NodeContext) -> Iterator[Finding]:
         confirmed=False,
         summary="The Node advertises GPU resources that no plugin serves.",
         evidence=[f"allocatable has {listed}", f"the kubelet serves {', '.join(sorted(served))}"],
-        fix="Restarting the plugin does not clear them. Drain the node and restart the kubelet. For"
-        f" each that stays: {shlex.join(['kubectl', 'patch', 'node', node.name, *options])}",
+        fix="Restarting the plugin does not clear them. Drain the node and restart the kubelet."
+        " Remove each resource that remains with:"
+        f" {shlex.join(['kubectl', 'patch', 'node', node.name, *options])}",
     )
 
 

@@ -60,7 +60,7 @@ def what_the_driver_has(node: NodeContext, ids: tuple[str, ...]) -> str:
     names = [gpu.uuid for gpu in gpus if gpu.uuid]
     if any(map(is_mig, ids)):
         names = [part.id for gpu in gpus for part in gpu.partitions or ()] or names
-    return f"the driver has {some_of(names) or 'no GPU that it can name'}"
+    return f"the driver has {some_of(names) or 'no GPU with a known UUID'}"
 
 
 DETECTORS = [Detector(stale_plugin)]

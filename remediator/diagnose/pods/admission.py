@@ -75,10 +75,12 @@ def _finding(node: NodeContext, rejection: Rejection, refusals: list[RejectedPod
     if ongoing and rejection.node_wide and has_room:
         summary = f"The node rejects every GPU pod, {len(pods):,} so far: {meaning}."
         if free > 0:
-            evidence.append(f"the scheduler sees {free} free {resource} here, and sends more pods")
+            evidence.append(
+                f"the scheduler sees {free} free {resource} here, so it keeps sending pods"
+            )
         if doubt := _doubt(node, rejection):
-            fix += f" The node is not cordoned for this, as {doubt}."
-            fix += f" If it goes on, run `{advice.cordon(node.object)}`."
+            fix += f" The node is not cordoned for this, because {doubt}."
+            fix += f" If the rejections continue, run `{advice.cordon(node.object)}`."
         else:
             severity = Severity.CRITICAL
     elif not ongoing and (
@@ -87,11 +89,11 @@ def _finding(node: NodeContext, rejection: Rejection, refusals: list[RejectedPod
         or (admitted is not None and admitted > newest.at)
     ):
         severity = Severity.INFO
-        fix = "Nothing is wrong now: these are leftovers."
+        fix = "Nothing is wrong now. These pods are left over from an earlier problem."
     elif rejection.name == "none-free" and free <= 0 < offered:
         fix = "The node is full. Remove the pod's nodeName, so that the scheduler makes it wait."
     if any(pod.metadata.controller is None for pod in pods):
-        fix += " A pod with no controller is not created again by itself."
+        fix += " You must recreate any pod that has no controller."
     selector = f"status.phase=Failed,spec.nodeName={node.name}"
     clear = ["kubectl", "-n", newest.pod.metadata.namespace, "delete", "pods", "--field-selector"]
     return node.finding(
@@ -111,7 +113,7 @@ def _finding(node: NodeContext, rejection: Rejection, refusals: list[RejectedPod
 def _doubt(node: NodeContext, rejection: Rejection) -> str | None:
     """Why the rejections are no ground for a cordon."""
     if not rejection.proves_a_fault:
-        return "pods can cause it on a node that is well"
+        return "pods can cause it on a healthy node"
     report = node.report
     if (
         report

@@ -70,7 +70,11 @@ def unresolvable_devices(node: NodeContext) -> Iterator[Finding]:
         evidence = [f"container {error.container} of {pod.key}: {excerpt(error.cause)}"]
         still_present = present and _was_probed_since(node, pod)
         if present:
-            when = "so it has not vanished" if still_present else "by a report older than the error"
+            when = (
+                "so it has not vanished"
+                if still_present
+                else ("but that report is older than the error")
+            )
             evidence.append(f"the driver has {device_id}, {when}")
         yield node.finding(
             Code.POD_DEVICE_UNRESOLVABLE,
@@ -108,7 +112,8 @@ def _fix(node: NodeContext, error: StartError, device_id: str, *, present: bool)
         )
     if device_id.startswith("no-gpu-has-"):
         return (
-            f"A GPU-sharing plugin found no card with that much free memory. Ask for less. {loops}"
+            "A GPU-sharing plugin found no card with that much free memory. Request less GPU"
+            f" memory. {loops}"
         )
     if present and is_mig(device_id):
         return f"The MIG instance is newer than the CDI spec. Restart the device plugin{restart}"
@@ -120,13 +125,14 @@ def _fix(node: NodeContext, error: StartError, device_id: str, *, present: bool)
                 f" way, make runc the default runtime until it has run. {loops}"
             )
         return (
-            "The management CDI spec names only `all`, and is for the GPU Operator's own pods."
-            f" Remove the pod's runtimeClassName. {loops}"
+            "The management CDI spec names only the device `all`, and is meant for the GPU"
+            f" Operator's own pods. Remove the pod's runtimeClassName. {loops}"
         )
     if "CDI" in error.cause:
         if "k8s.device-plugin" in error.cause:
             return (
-                f"The plugin's CDI spec lacks the device. Restart the plugin to write it{restart}"
+                "The plugin's CDI spec lacks the device. Restart the plugin to rewrite the"
+                f" spec{restart}"
             )
         return f"No CDI spec on the node names the device. Run {_GENERATE} there. {loops}"
     if present:
@@ -137,7 +143,7 @@ def _fix(node: NodeContext, error: StartError, device_id: str, *, present: bool)
         )
     return (
         "The id did not come from the kubelet. Remove NVIDIA_VISIBLE_DEVICES from the pod and its"
-        f" image, and ask for nvidia.com/gpu instead. {loops}"
+        f" image, and request nvidia.com/gpu instead. {loops}"
     )
 
 
@@ -150,7 +156,8 @@ def lost_access(node: NodeContext) -> Iterator[Finding]:
             confirmed=False,
             severity=Severity.WARNING,
             errors=errors,
-            summary="A container has lost access to its GPU, as after `systemctl daemon-reload`.",
+            summary="A container has lost access to its GPU, which can happen after `systemctl"
+            " daemon-reload`.",
             evidence=["the driver works on the host"] if node.stack.driver_answers else [],
             fix="To prevent it, run `sudo nvidia-ctk system create-dev-char-symlinks --create-all`"
             " on the node at each boot, or inject devices by CDI. Only a new container gets the GPU"

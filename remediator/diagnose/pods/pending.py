@@ -64,7 +64,7 @@ def cannot_fit(fleet: Fleet) -> Iterator[UnschedulablePods]:
             reasons = refusal.message.partition(" preemption:")[0]
             evidence.append(f"the scheduler says: {excerpt(reasons)}")
         if scaler := _autoscaler(fleet, pod):
-            evidence.append(f"an autoscaler may add a node of a pool that is empty now: {scaler}")
+            evidence.append(f"an autoscaler may add a node to a pool that is empty now: {scaler}")
         # Anyone can write an Event, so one explains and no more.
         sure = not fleet.autoscaler and Kind.NODE not in fleet.view.unread
         who = f"Pod {pod.key}" if len(keys) == 1 else count(len(keys), "pod")
@@ -199,7 +199,7 @@ class _FitChecker:
         fix = "Add a GPU node, or repair the device plugin on the one that should offer it."
         if offered:
             closest = get_close_matches(resource, offered, n=4, cutoff=0)
-            fix = f"{fix} Or ask for one that is offered: {', '.join(closest)}."
+            fix = f"{fix} Or request a resource that is offered: {', '.join(closest)}."
         elif held := some_of(list(self._passed_through(likely_vendor(resource)))):
             fix = (
                 f"The GPUs of {held} are bound to vfio-pci, which keeps them for virtual machines."
@@ -258,9 +258,9 @@ def _too_large(resource: str, wanted: int, most: int) -> _Verdict:
     return _Verdict(
         f"too-large-{wanted}",
         resource,
-        f"no node offers {wanted} {resource}, the largest only {most}",
-        "A pod cannot span nodes, and its containers cannot share a GPU: their requests add up."
-        " Ask for the GPU in one container only, split the pod, or add a larger node.",
+        f"no node offers {wanted} {resource}, and the largest offers only {most}",
+        "A pod cannot span nodes, and its containers cannot share a GPU, so their requests add up."
+        " Request the GPU in one container only, split the pod, or add a larger node.",
     )
 
 
@@ -270,7 +270,7 @@ def _excluded_everywhere(pod: Pod, resource: str, nodes: list[Node]) -> _Verdict
     fix = "Correct the pod's nodeSelector or affinity, or label the node."
     if taints := _lasting_taints(pod, node):
         tolerations = (f"{{key: {t.key}, operator: Exists, effect: {t.effect}}}" for t in taints)
-        fix = f"Add to the pod's spec: tolerations: [{', '.join(tolerations)}]"
+        fix = f"Add this to the pod's spec: tolerations: [{', '.join(tolerations)}]"
     reason = f"every node with enough {resource} is ruled out; on {node.name}, {excluded}"
     return _Verdict("kept-off", resource, reason, fix)
 

@@ -45,7 +45,10 @@ def _pinned(node: NodeContext, devices: list[PodDevice]) -> Finding:
     proven = any(held.proven for held in devices)
     evidence = [f"the kubelet ties the pod to {some_of(ids)}", what_the_driver_has(node, ids)]
     if not proven:
-        evidence.append("only by name: the kubelet's checkpoint did not give the pod's UID")
+        evidence.append(
+            "the pod was matched by name only, because the kubelet's checkpoint did not give its"
+            " UID"
+        )
     if error := start_error(node.facts, pod, node.now):
         evidence.append(_symptom(error))
     return Finding(
@@ -56,15 +59,17 @@ def _pinned(node: NodeContext, devices: list[PodDevice]) -> Finding:
         node=node.name,
         pods=(pod.key,),
         devices=ids,
-        summary=f"Pod {pod.key} is pinned to a GPU that is gone. No restart of it can succeed.",
+        summary=f"Pod {pod.key} is pinned to a GPU that is gone. Restarting its containers cannot"
+        " help.",
         evidence=tuple(evidence),
         fix=(
-            "First stop the kubelet offering that id, or the replacement gets it again. Then: "
+            "First make sure that the kubelet no longer offers that id, or the new pod may get it"
+            " too. Then replace the pod: "
             if node.devices.dead_offers
             else "Replace the pod: "
         )
         + advice.delete(pod)
-        + ("" if pod.metadata.controller else " (it has no controller: create it again yourself)"),
+        + ("" if pod.metadata.controller else " (it has no controller, so you must recreate it)"),
     )
 
 
@@ -89,9 +94,12 @@ def _perhaps_pinned(node: NodeContext, pod: Pod, error: StartError) -> Finding:
         pods=(pod.key,),
         devices=(error.device_id,) if error.device_id else (),
         summary=f"Pod {pod.key} may be pinned to a GPU that is gone.",
-        evidence=(_symptom(error), "no fresh, complete report says which GPUs the node has"),
-        fix="Look for the id in `nvidia-smi -L` on the node. If it is not there, restart the"
-        f" device plugin on that node, and only then: {advice.delete(pod)}",
+        evidence=(
+            _symptom(error),
+            "there is no recent, complete exporter report to say which GPUs the node has",
+        ),
+        fix="Look for the id in `nvidia-smi -L` on the node. If it is not there, restart the device"
+        f" plugin on that node, and only then delete the pod: {advice.delete(pod)}",
     )
 
 

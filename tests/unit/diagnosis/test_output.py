@@ -48,7 +48,7 @@ def test_all_rejected_pods_are_counted():
 
 def test_what_could_not_be_checked_is_said():
     output = table(cluster(status=crashing()))
-    assert all(what in output for what in ("GPUNodes:", "logs of the suspect", "events of the"))
+    assert all(what in output for what in ("GPUNodes:", "logs of the pods", "events of the"))
     assert "logs of" not in table(cluster())
 
 

@@ -131,13 +131,13 @@ def test_twelve_thousand_rejected_pods_are_one_finding():
         (f"cannot allocate unregistered device {GPU}", "offered no device at that moment"),
         (
             f"previously allocated devices are no longer healthy; cannot allocate {GPU}",
-            "held before",
+            "had before",
         ),
         (
             f"requested number of devices unavailable for {GPU}. Requested: 2, Available: 1",
             "too few free",
         ),
-        ("rpc error: desc = maximum request size for shared resources is 1; found 2", "Ask for 1"),
+        ("rpc error: desc = maximum request size for shared resources is 1; found 2", "Request 1"),
         ("rpc error: desc = failed to find gpu id", "schedulerName"),
         ("rpc error: desc = transport is closing", "plugin failed the allocation"),
     ],

@@ -61,7 +61,7 @@ def test_an_exception_over_a_tenants_text_holds_nothing(monkeypatch):
     result = dry_run(cluster(FAILED, idle=True, more=[make.pod(status=make.crashing())]))
 
     assert free_steps(result) == [(NODE, "cordon")]
-    assert unchecked(result) == [f"what the pods on {NODE} say"]
+    assert unchecked(result) == [f"the errors of the pods on {NODE}"]
 
 
 def test_an_exception_over_a_pending_pod_stops_no_repair(monkeypatch):

@@ -41,7 +41,7 @@ def instances_not_in_the_spec(node: NodeContext) -> Iterator[Finding]:
             devices=[device_id],
             summary=f"The container runtime cannot resolve the device {device_id}.",
             evidence=[
-                f"the driver has {device_id}, and the CDI spec {_PLUGINS_KIND} does not",
+                f"the driver has {device_id}, but the CDI spec {_PLUGINS_KIND} does not",
                 f"a container of {pods[0]} cannot be created",
             ],
             fix="The MIG instance is newer than the CDI spec. Restart the device plugin"

@@ -33,7 +33,7 @@ def version_mismatch(node: NodeContext) -> Iterator[Finding]:
         summary="The NVIDIA libraries do not match the loaded kernel module, so no new GPU"
         " container can start.",
         evidence=evidence,
-        fix=f"Run `{advice.cordon(node.object)}`, let the running pods finish (they still work, and"
+        fix=f"Run `{advice.cordon(node.object)}`, let the running pods finish (they still work, but"
         " could not start again here), and reboot. Restarting the plugin cannot help. Then keep the"
         " NVIDIA packages out of automatic upgrades.",
     )
@@ -63,7 +63,10 @@ def fabric_manager_down(node: NodeContext) -> Iterator[Finding]:
     switches = driver.nvswitches if driver and driver.fabric_manager_running is False else None
     # It cannot start without the driver, and passed-through GPUs are their guest's business.
     if switches and stack.driver_answers and NVIDIA in stack.gpus and not stack.is_starting:
-        evidence.append(f"NVSwitches on the bus: {switches}; no nv-fabricmanager runs")
+        evidence.append(
+            f"the node has NVSwitches ({switches} on the PCI bus), but nv-fabricmanager is not"
+            " running"
+        )
     waiting = [
         gpu.pci_address for gpu in (node.report.gpus if node.report else ()) if lacks_fabric(gpu)
     ]
@@ -73,8 +76,8 @@ def fabric_manager_down(node: NodeContext) -> Iterator[Finding]:
         return
     version = f" ({driver.module_version})" if driver and driver.module_version else ""
     where = (
-        "On the node, run `sudo systemctl enable --now nvidia-fabricmanager`; `journalctl -u"
-        " nvidia-fabricmanager` says why it stopped."
+        "On the node, run `sudo systemctl enable --now nvidia-fabricmanager`. To see why it"
+        " stopped, read `journalctl -u nvidia-fabricmanager`."
     )
     if installers := stack.serving(NVIDIA, Role.DRIVER):
         where = (
@@ -88,9 +91,9 @@ def fabric_manager_down(node: NodeContext) -> Iterator[Finding]:
         errors=errors,
         summary="CUDA cannot start: the GPUs look fine, but the NVSwitch fabric is not set up.",
         evidence=evidence,
-        fix=f"The fabric manager must run, in exactly the driver's version{version}. {where} On"
-        " Blackwell boards it also needs the kernel modules mlx5_ib and ib_umad. Until then:"
-        f" {advice.cordon(node.object)}",
+        fix="The fabric manager must be running, with exactly the same version as the"
+        f" driver{version}. {where} On Blackwell boards it also needs the kernel modules mlx5_ib"
+        f" and ib_umad. Until it runs, cordon the node: {advice.cordon(node.object)}",
     )
 
 

@@ -55,11 +55,12 @@ def instances_missing(node: NodeContext) -> Iterator[Finding]:
         confirmed=bool(empty),
         errors=errors,
         devices=[gpu.uuid or gpu.pci_address for gpu in empty or unlisted],
-        summary="MIG mode is on with no instances, so the GPU can run nothing.",
-        evidence=[f"in MIG mode, and listing no instance: {slots}"] if slots else [],
+        summary="The GPU is in MIG mode but has no instances, so it cannot run anything.",
+        evidence=[f"these GPUs are in MIG mode and list no instance: {slots}"] if slots else [],
         fix="Instances do not survive a reboot. On the node, create them (`nvidia-smi mig -lgip`,"
         " then `sudo nvidia-smi mig -cgi PROFILE -C`), or leave MIG mode (`sudo nvidia-smi -mig"
-        " 0`); with the MIG manager, set the label nvidia.com/mig.config. Then restart the plugin.",
+        " 0`). If you use the MIG manager, set the label nvidia.com/mig.config instead. Then"
+        " restart the plugin.",
     )
 
 
@@ -86,12 +87,12 @@ def not_exposed(node: NodeContext) -> Iterator[Finding]:
         errors=errors,
         pods=[pod.key for pod in plugins],
         devices=[gpu.uuid or gpu.pci_address for gpu in split],
-        summary="The node has MIG instances, and offers none of them."
+        summary="The node has MIG instances, but offers none of them."
         if hidden
         else f"The {errors[0].inspected.role} cannot list the node's MIG instances.",
         evidence=[*has, why],
         fix=f"{fix} Then restart, in this order: the kubelet"
-        f" (`{advice.service_of(stack, 'kubelet')}`), the device plugin, feature discovery.",
+        f" (`{advice.service_of(stack, 'kubelet')}`), the device plugin and feature discovery.",
     )
 
 
@@ -107,9 +108,9 @@ def _cause(
     node: NodeContext, plugin: Pod | None, errors: list[ErrorMatch]
 ) -> tuple[str, str] | None:
     if errors and errors[0].name == "mig-not-uniform":
-        return "the GPUs are not all split alike", errors[0].advice
+        return "the GPUs do not all have the same MIG layout", errors[0].advice
     if too_old_for_mig(node.stack):
-        return "the container toolkit cannot pass MIG's devices on", "Upgrade the toolkit."
+        return "the container toolkit cannot pass MIG devices to containers", "Upgrade the toolkit."
     strategy = _strategy(node, plugin) if plugin else None
     blind = [pod for pod in _readers(node, plugin, errors) if not _may_monitor(pod)]
     if plugin and strategy == "none" and not errors:
@@ -122,7 +123,7 @@ def _cause(
         )
     if errors:
         return (
-            f"the pod is privileged or sets {_MONITOR}, and is refused all the same",
+            f"the pod is privileged or sets {_MONITOR}, but is still denied access",
             "Check that it has the capability SYS_ADMIN, and that `nvidia-container-cli --version`"
             " on the node is 1.3.0 or later.",
         )

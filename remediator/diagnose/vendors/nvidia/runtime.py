@@ -63,7 +63,8 @@ def runtime_findings(node: NodeContext) -> Iterator[Finding]:
             summary="Containers get NVIDIA's libraries, but no GPU.",
             evidence=[f"toolkit {stack.host.toolkit_version} has written no CDI spec"],
             fix="On the node, read `journalctl -u nvidia-cdi-refresh`, and run `sudo nvidia-ctk cdi"
-            f" generate --output=/var/run/cdi/nvidia.yaml`. Then: {advice.delete(pod)}",
+            " generate --output=/var/run/cdi/nvidia.yaml`. Then recreate the pod:"
+            f" {advice.delete(pod)}",
         )
 
 
@@ -73,7 +74,7 @@ def _asks_for_none(node: NodeContext, errors: list[ErrorMatch]) -> Finding:
         vendor=NVIDIA,
         confirmed=False,
         errors=errors,
-        summary="A pod needs NVIDIA's runtime, and asks for no GPU.",
+        summary="A pod needs NVIDIA's runtime, but requests no GPU.",
         fix=errors[0].advice or "Add `nvidia.com/gpu: 1` to its container's resources.limits.",
     )
 
@@ -132,9 +133,11 @@ def _restart_pending(
         confirmed=bool(errors) and name != "docker",
         errors=errors,
         pods=[pod.key],
-        summary=f"The config of {name} is right, but {name} has not been restarted since.",
+        summary=f"The config of {name} is correct, but {name} has not been restarted since it"
+        " changed.",
         evidence=[f"{files} changed after {name} started"],
-        fix=f"On the node, run `{advice.service_of(node.stack, name)}`. Then: {advice.delete(pod)}",
+        fix=f"On the node, run `{advice.service_of(node.stack, name)}`. Then recreate the pod:"
+        f" {advice.delete(pod)}",
     )
 
 
@@ -166,7 +169,10 @@ def _fix(stack: GpuStack, runtime: Runtime, pod: Pod, errors: list[ErrorMatch]) 
             " handler when it finds the program at start. Do not edit the generated config.toml."
         )
     if not asks and runtime.default and runtime.default in (_nvidia_handlers(runtime) or ()):
-        return f"The config is right now, and the pod may be older than it: {advice.delete(pod)}"
+        return (
+            "The config is correct now, but the pod may be older than the config. Recreate the pod:"
+            f" {advice.delete(pod)}"
+        )
     files = {
         "microk8s": " --config=/var/snap/microk8s/current/args/containerd-template.toml",
         "k0s": " --config=/etc/k0s/containerd.d/nvidia.toml",
@@ -175,7 +181,7 @@ def _fix(stack: GpuStack, runtime: Runtime, pod: Pod, errors: list[ErrorMatch]) 
     return (
         "On the node, install nvidia-container-toolkit and run `sudo nvidia-ctk runtime configure"
         f" --runtime={name}{files.get(flavour or '', '')}{'' if asks else ' --set-as-default'} &&"
-        f" {restart}`.{doubt} Then: {advice.delete(pod)}"
+        f" {restart}`.{doubt} Then recreate the pod: {advice.delete(pod)}"
     )
 
 
@@ -195,9 +201,9 @@ def _runtime_class_fix(stack: GpuStack, runtime: Runtime, pod: Pod) -> str:
     restart = advice.service_of(stack, "containerd")
     install = "" if handlers else f"With nvidia-container-toolkit installed, run `{restart}`. "
     return (
-        f"{install}Do not edit containerd's config.toml, which {flavour} writes anew at each start."
-        f" {use} Or put `default-runtime: {handler}` in /etc/rancher/{flavour}/config.yaml and run"
-        f" `{restart}`."
+        f"{install}Do not edit containerd's config.toml, which {flavour} rewrites each time it"
+        f" starts. {use} Or put `default-runtime: {handler}` in /etc/rancher/{flavour}/config.yaml"
+        f" and run `{restart}`."
     )
 
 
@@ -213,7 +219,7 @@ def _operator_fix(flavour: str | None) -> str:
     }
     config, sockets = paths.get(flavour or "", ("/etc/containerd/config.toml", "/run/containerd"))
     return (
-        "The GPU Operator's toolkit pod sets up the runtime: read its log, and check that"
+        "The GPU Operator's toolkit pod sets up the runtime. Read its log, and check that"
         " toolkit.enabled is true and that toolkit.env names the files that this node uses, usually"
         f" CONTAINERD_CONFIG={config} and CONTAINERD_SOCKET={sockets}/containerd.sock."
     )
@@ -264,8 +270,8 @@ def old_toolkit(node: NodeContext) -> Iterator[Finding]:
         summary="The NVIDIA Container Toolkit is older than the driver or the host needs.",
         evidence=evidence,
         fix="Upgrade nvidia-container-toolkit and libnvidia-container1 together on the node (with"
-        " the GPU Operator: toolkit.version). Then restart, in this order: the kubelet, the device"
-        " plugin, feature discovery.",
+        " the GPU Operator, set toolkit.version). Then restart, in this order: the kubelet, the"
+        " device plugin and feature discovery.",
     )
 
 

@@ -56,7 +56,7 @@ def withheld_gpus(node: NodeContext) -> Iterator[Finding]:
         pods=[pod.key for pod in plugins],
         devices=names,
         summary=f"The device plugin has marked {count(short, 'device')} unhealthy"
-        + (", perhaps rightly." if doubt else " over a harmless Xid."),
+        + (", and the fault may be real." if doubt else " because of a harmless Xid."),
         evidence=[
             stack.counts(NVIDIA),
             *(f"the plugin's log says: {excerpt(line)}" for line in marks[-2:]),
@@ -70,13 +70,17 @@ def withheld_gpus(node: NodeContext) -> Iterator[Finding]:
 def _fix(plugins: list[Pod], marks: list[str], *, sure: bool) -> str:
     if any(map(_CANNOT_WATCH_HEALTH.search, marks)):
         command = advice.set_env(plugins[0], "DP_DISABLE_HEALTHCHECKS=all")
-        return f"The GPU cannot report its health. Upgrade the plugin, or: {command}"
+        return (
+            "The GPU cannot report its health. Upgrade the plugin, or turn off its health checks:"
+            f" {command}"
+        )
     restart = f": {advice.delete(plugins[0])}" if plugins else "."
     if sure:
-        return f"Restart the device plugin, which forgets the mark{restart}"
+        return f"Restart the device plugin, which clears the unhealthy mark{restart}"
     return (
-        "A restart forgets the mark even if the GPU is broken. First read `sudo dmesg | grep Xid`"
-        f" and `nvidia-smi -q` on the node. Only if they are harmless, restart the plugin{restart}"
+        "Restarting the plugin clears the unhealthy mark even if the GPU is broken. First read"
+        " `sudo dmesg | grep Xid` and `nvidia-smi -q` on the node. Restart the plugin only if they"
+        f" show no fault{restart}"
     )
 
 
@@ -120,7 +124,9 @@ def _doubt(node: NodeContext, gpus: list[Gpu], xids: set[int]) -> str | None:
     if worse := sorted(xids - HARMLESS_XIDS):
         return f"Xid {worse[0]} is not harmless"
     if report is None or not gpus:
-        return "no fresh report says which GPU that is, or whether it is healthy"
+        return (
+            "there is no recent exporter report to say which GPU that is, or whether it is healthy"
+        )
     if not report.is_ok("kmsg"):
         return "the exporter cannot read the kernel log"
     for gpu in gpus:
@@ -128,7 +134,7 @@ def _doubt(node: NodeContext, gpus: list[Gpu], xids: set[int]) -> str | None:
             return f"the GPU in slot {gpu.pci_address} is not known to be healthy"
         # The kernel's buffer can have lost the line of a real fault.
         if not xids and not any(reason.code.startswith("xid") for reason in gpu.reasons):
-            return f"no Xid is known that explains the mark on the GPU in slot {gpu.pci_address}"
+            return f"no known Xid explains the unhealthy mark on the GPU in slot {gpu.pci_address}"
     return inventory_doubt(report, NVIDIA) or maintenance(node.object)
 
 
