@@ -40,7 +40,10 @@ def release_block(
         return Block(RailName.UNVERIFIED, f"{suspected.code} is suspected")
     ordered, faults = release_ordered(node.object), _faults_under(node, record)
     if not ordered and (why := _needs_a_person(node, report, record)):
-        return Block(RailName.NEEDS_RELEASE, f"{why}: {advice.remediator('release', node.object)}")
+        return Block(
+            RailName.NEEDS_RELEASE,
+            f"{why}. To release the node: {advice.remediator('release', node.object)}",
+        )
     if block := None if plugin_will_be_fresh else _not_on_offer(node):
         return block
     if ordered or not faults:

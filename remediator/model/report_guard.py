@@ -18,5 +18,5 @@ def why_unguarded(view: View) -> str | None:
     if policy is None:
         return f"the admission policy {OWN_NODE_POLICY}, which needs Kubernetes 1.30, is missing"
     if binding is None or "Deny" not in binding.spec.validation_actions:
-        return f"the admission policy {OWN_NODE_POLICY} has no binding that denies"
+        return f"the admission policy {OWN_NODE_POLICY} has no binding with the action Deny"
     return None

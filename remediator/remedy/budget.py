@@ -50,12 +50,12 @@ class Budget:
         if wanted <= limit:
             return None
         if not can_wait and len(taken - self._reserved[ActionName.UNCORDON]) < limit:
-            return Block(RailName.MAKING_ROOM, "another node's cordon is being lifted")
+            return Block(RailName.MAKING_ROOM, "waiting for another node to be uncordoned")
         return Block(
             RailName.CORDON_BUDGET,
             f"at most {count(limit, 'node')} may be cordoned at once"
             " (limits.cordonedNodes, limits.cordonedShare)"
-            + (", and this fault can wait" if can_wait else ""),
+            + (", and this fault is not urgent" if can_wait else ""),
         )
 
     def lacks_room(self) -> bool:

@@ -112,7 +112,9 @@ class PlanBuilder:
 
     def _breaker(self) -> Block | None:
         why = self.state.breaker
-        return Block(RailName.BREAKER, f"{why}. To go on: remediator resume") if why else None
+        return (
+            Block(RailName.BREAKER, f"{why}. To resume repairs: remediator resume") if why else None
+        )
 
     def _by_policy(self, finding: FindingRef, pod: Pod | None, own: Block | None) -> Block | None:
         block = policy_block(self.node, finding, pod if self._evicts else None)

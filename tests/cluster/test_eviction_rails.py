@@ -34,7 +34,7 @@ def test_only_pods_that_come_back_or_opt_in_are_evicted_unasked(cluster, product
     assert product.changes()[3:] == [evicted("willing")]
     assert not node.cordoned
 
-    _, approval = steps[unusual.key]["blocked_reason"].split("To go ahead: remediator ")
+    _, approval = steps[unusual.key]["blocked_reason"].split("To approve it: remediator ")
     assert f"Approved {PINNED} on gpu-1" in product.order(*approval.split()).stdout
     product.repair()
 

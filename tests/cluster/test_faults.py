@@ -52,7 +52,9 @@ def test_a_broken_gpu_is_fenced_until_it_has_been_well_for_a_while(cluster, prod
     remediator.wait_for(lambda: node.cordoned, "the second cordon")
     node.host.reset_gpu(uuid)
 
-    remediator.wait_to_say("has failed twice within 7 days: remediator release gpu-1")
+    remediator.wait_to_say(
+        "has failed twice within 7 days. To release the node: remediator release gpu-1"
+    )
     assert node.cordoned
     assert AWAITING in product.open_incidents()
     assert product.order("release", node.name).stdout == "Released gpu-1.\n"

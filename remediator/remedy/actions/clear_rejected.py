@@ -34,9 +34,15 @@ class ClearRejectedPods(Evict):
             if not _is_clearable(pod) or plan.is_off(finding, pod):
                 continue
             if findings and not plan.outlook.cordoned:
-                block = Block(RailName.NOT_FENCED, "with no cordon, more would be rejected")
+                block = Block(
+                    RailName.NOT_FENCED,
+                    "the node is not cordoned, so it would reject the replacement pods too",
+                )
             elif allowance <= 0:
-                block = Block(RailName.CLEAR_RATE, "more follow at limits.rejectedPodsPerMinute")
+                block = Block(
+                    RailName.CLEAR_RATE,
+                    "the remaining pods are removed gradually (limits.rejectedPodsPerMinute)",
+                )
             else:
                 retry = attempts.retry_wait(node, plan.proposal(finding, pod), plan.state)
                 plan.add(finding, pod, unless=retry)

@@ -79,5 +79,8 @@ def _useless_without_cordon(plan: PlanBuilder, *, drained: bool) -> Block | None
     offered = filter(None, (find_gpu(report, device.id) for device in node.devices.offered))
     dead = node.devices.dead_offers and not plan.outlook.plugin_restarted
     if dead or drained or any(map(has_fault, offered)):
-        return Block(RailName.NOT_FENCED, "with no cordon, its replacement could fare no better")
+        return Block(
+            RailName.NOT_FENCED,
+            "the node is not cordoned, so the replacement pod could hit the same problem",
+        )
     return None

@@ -23,7 +23,9 @@ def node_attempts(
     tried = len(taking_effect(state.journal.on_node(node, action)))
     if tried < (limit - 1 if spare_one and limit > 1 else limit):
         return None
-    reason = f"{action} was tried {count(tried, 'time')} on this node lately (limits.nodeAttempts)"
+    reason = (
+        f"{action} was tried {count(tried, 'time')} on this node recently (limits.nodeAttempts)"
+    )
     return Block(RailName.NODE_ATTEMPTS, reason)
 
 
@@ -49,7 +51,9 @@ def retry_wait(node: NodeContext, step: Proposal, state: RailContext) -> Block |
     wait = min(first_wait * 2 ** min(len(failures) - 1, 20), _LONGEST_RETRY_SECONDS)
     if node.seconds_since(failures[0].at) >= max(wait, first_wait):
         return None
-    last = Block(RailName.RETRY_WAIT, f"the last try failed: {excerpt(failures[0].detail or '')}")
+    last = Block(
+        RailName.RETRY_WAIT, f"the last attempt failed: {excerpt(failures[0].detail or '')}"
+    )
     return _lasting(failures) or last
 
 
@@ -70,9 +74,9 @@ def _lasting(failures: list[Attempt]) -> Block | None:
         return None
     detail = excerpt(failures[0].detail or "")
     if failures[0].outcome is Outcome.REFUSED:
-        return Block(RailName.DISRUPTION_BUDGET, f"{detail} It is tried again later")
+        return Block(RailName.DISRUPTION_BUDGET, f"{detail} The eviction will be retried later")
     if len(failures) > _TOLERATED_FAILURES:
         return Block(
-            RailName.WRITE_FAILING, f"it keeps failing, and is tried again later: {detail}"
+            RailName.WRITE_FAILING, f"this step keeps failing, and will be retried later: {detail}"
         )
     return None

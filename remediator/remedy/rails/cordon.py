@@ -26,13 +26,16 @@ def overridden(node: NodeContext, step: Proposal, state: RailContext) -> Block |
     if record is None or _uncordoned_by_a_tool(node, record):
         return None
     if all(_predates_override(node, finding, record, step.reasons) for finding in step.reasons):
-        return Block(RailName.OVERRIDDEN, "someone lifted our cordon for this finding")
+        return Block(
+            RailName.OVERRIDDEN,
+            "someone uncordoned the node after gpu-warden cordoned it for this finding",
+        )
     return None
 
 
 def last_node(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
     if state.budget.is_last(node.object):
-        return Block(RailName.LAST_NODE, "no other node could take its pods")
+        return Block(RailName.LAST_NODE, "no other node could take this node's pods")
     return None
 
 
@@ -49,7 +52,9 @@ def cooldown(node: NodeContext, step: Proposal, state: RailContext) -> Block | N
         return None
     if node.seconds_since(releases[-1].at) >= wait:
         return None
-    return Block(RailName.COOLDOWN, f"we released the node less than {duration(wait)} ago")
+    return Block(
+        RailName.COOLDOWN, f"gpu-warden uncordoned the node less than {duration(wait)} ago"
+    )
 
 
 def budget(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:

@@ -24,8 +24,8 @@ def disruption_block(view: View, pod: Pod) -> Block | None:
     reason = f"PodDisruptionBudget {names} allows no disruption now"
     if not ready:
         reason += (
-            ", although the pod is already dead."
-            " `unhealthyPodEvictionPolicy: AlwaysAllow` in its spec frees such pods"
+            ", although the pod is already dead. `unhealthyPodEvictionPolicy: AlwaysAllow` in the"
+            " budget's spec lets such pods be evicted"
         )
     return Block(RailName.DISRUPTION_BUDGET, reason)
 

@@ -43,7 +43,9 @@ def workload_attempts(node: NodeContext, step: Proposal, state: RailContext) -> 
     moves = state.journal.generations_evicted(workload, _pod_of(step))
     if moves < node.policy.limits.workload_attempts:
         return None
-    reason = f"{workload} was moved {count(moves, 'time')} lately (limits.workloadAttempts)"
+    reason = (
+        f"{workload} had pods evicted {count(moves, 'time')} recently (limits.workloadAttempts)"
+    )
     return Block(RailName.WORKLOAD_ATTEMPTS, reason)
 
 
@@ -57,12 +59,15 @@ def termination_block(node: NodeContext, pod: Pod) -> Block | None:
     if deadline is None:
         return None
     if node.seconds_since(deadline) < node.policy.timing.verify_seconds:
-        return Block(RailName.TERMINATING, f"it is ending, and has until {moment(deadline)}")
+        return Block(
+            RailName.TERMINATING,
+            f"the pod is terminating, and has until {moment(deadline)} to stop",
+        )
     return Block(
         RailName.STUCK_TERMINATING,
-        f"{pod.key} should have ended by {moment(deadline)}. Look for a finalizer, or for a"
-        " process that hangs in the GPU's driver, which takes a reboot. A forced delete would"
-        " leave that process running",
+        f"{pod.key} should have ended by {moment(deadline)}. Look for a finalizer, or for a process"
+        " that hangs in the GPU's driver, which only a reboot clears. A forced delete would leave"
+        " that process running",
     )
 
 
@@ -84,7 +89,10 @@ def not_recreated(node: NodeContext, step: Proposal, state: RailContext) -> Bloc
         selector = node.policy.bare_pods.match_labels
         if orders.opts_in(pod) or (selector and has_labels(pod.metadata.labels, selector)):
             return None
-        reason = f'no controller would recreate it; it opts in with {orders.EVICT}: "true"'
+        reason = (
+            "no controller would recreate the pod; to allow its eviction, annotate it with"
+            f' {orders.EVICT}: "true"'
+        )
         return Block(RailName.BARE_POD, reason)
     for owner in chain:
         if owner.workload and _is_ending(owner.workload):
@@ -116,9 +124,14 @@ def _needs_a_person(node: NodeContext, pod: Pod, state: RailContext) -> Block | 
     if top and top.workload and top.kind_name == Kind.JOB:
         left = retries_left(top.workload, pod, state.evicting[str(top)])
         if left == 0:
-            return Block(RailName.JOB_LAST_RETRY, f"{top} has no retry left: the eviction fails it")
+            return Block(
+                RailName.JOB_LAST_RETRY,
+                f"{top} has no retry left, so the eviction would make it fail",
+            )
         if left == 1:
-            return Block(RailName.JOB_LAST_RETRY, f"the eviction spends the last retry of {top}")
+            return Block(
+                RailName.JOB_LAST_RETRY, f"the eviction would use up the last retry of {top}"
+            )
     for key, allowing in _DO_NOT_DISRUPT.items():
         if (value := pod.metadata.annotations.get(key, allowing)) != allowing:
             reason = f"the pod has the annotation {key}: {excerpt(value, 40)}"
@@ -151,7 +164,7 @@ def _gang(node: NodeContext, pod: Pod, name: str) -> Block:
     size = count(len(members), "pod")
     size = f"{count(gpus, 'GPU')} in {size}" if gpus else size  # a DRA claim is not a request
     return Block(
-        RailName.NEEDS_APPROVAL, f"{name}, with {size}, may fail whole if it loses one pod"
+        RailName.NEEDS_APPROVAL, f"{name}, with {size}, may fail entirely if it loses one pod"
     )
 
 

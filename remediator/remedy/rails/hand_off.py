@@ -19,7 +19,7 @@ def tried_already(node: NodeContext, step: Proposal, state: RailContext) -> Bloc
     )
     if handed or taking_effect(journal.on_node(node, ActionName.TAKE_BACK)):
         return Block(
-            RailName.NODE_ATTEMPTS, "the node was handed off lately, which did not cure it"
+            RailName.NODE_ATTEMPTS, "the node was handed off recently, and that did not fix it"
         )
     return None
 
@@ -37,7 +37,7 @@ def gpu_pods_remain(node: NodeContext, step: Proposal, state: RailContext) -> Bl
     }
     if users:
         return Block(
-            RailName.GPU_PODS_REMAIN, f"GPU pods are still there: {some_of(sorted(users))}"
+            RailName.GPU_PODS_REMAIN, f"GPU pods are still on the node: {some_of(sorted(users))}"
         )
     return None
 

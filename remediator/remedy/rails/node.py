@@ -22,7 +22,9 @@ def writes_stopped(
     """Whether we may write at all."""
     view = node.view
     if store_error:
-        return Block(RailName.DATABASE, f"it cannot be recorded: {store_error}")
+        return Block(
+            RailName.DATABASE, f"the step cannot be recorded in the database: {store_error}"
+        )
     if view.live and view.unread:
         kind, reason = next(iter(view.unread.items()))
         return Block(RailName.VIEW_INCOMPLETE, f"cannot see {kind}s: {reason}")
@@ -30,11 +32,14 @@ def writes_stopped(
         return Block(RailName.VIEW_INCOMPLETE, f"the ConfigMap {CONTROL_CONFIG_MAP} cannot be read")
     if note := everything_paused(view):
         return Block(
-            RailName.PAUSED, f"all repairs are paused ({excerpt(note)}): remediator resume"
+            RailName.PAUSED,
+            f"all repairs are paused ({excerpt(note)}). To resume them: remediator resume",
         )
     if node_paused(node.object):
         note, name = excerpt(node.metadata.annotations[PAUSED]), shlex.quote(node.name)
-        return Block(RailName.PAUSED, f"the node is paused ({note}): remediator resume {name}")
+        return Block(
+            RailName.PAUSED, f"the node is paused ({note}). To resume it: remediator resume {name}"
+        )
     failed = (finding for finding in findings if finding.code is Code.CHECK_FAILED)
     return next((Block(RailName.CHECK_FAILED, each.evidence[0]) for each in failed), None)
 
@@ -44,7 +49,7 @@ def unproven_report(node: NodeContext) -> Block | None:
     if node.report is None or node.policy.trust_unproven_reports:
         return None
     why = why_unguarded(node.view)
-    reason = f"any node's exporter could have written this report, as {why}"
+    reason = f"any node's exporter could have written this report, because {why}"
     return Block(RailName.UNPROVEN_REPORT, reason) if why else None
 
 

@@ -45,7 +45,7 @@ def effective_policy(
 
 def policy_block(node: NodeContext, finding: FindingRef, pod: Pod | None) -> Block | None:
     mode, windows, _ = effective_policy(node, finding, pod)
-    policy = f"the policy for {finding.code} here is {mode}"
+    policy = f"the mode for {finding.code} on this node is {mode}"
     if mode in ("off", "notify"):
         return Block(RailName.POLICY, policy)
     cause_approved = finding.cause is not None and orders.approved(node.object, finding.cause.id)
@@ -55,11 +55,14 @@ def policy_block(node: NodeContext, finding: FindingRef, pod: Pod | None) -> Blo
         return ask(finding.id, Block(RailName.NEEDS_APPROVAL, policy))
     if windows and not any(node.now in window for window in windows):
         times = " or ".join(map(str, windows))
-        return ask(finding.id, Block(RailName.OUTSIDE_WINDOW, f"it waits for {times}"))
+        return ask(
+            finding.id,
+            Block(RailName.OUTSIDE_WINDOW, f"the step waits for a maintenance window ({times})"),
+        )
     return None
 
 
 def ask(finding_id: str, block: Block) -> Block:
     return Block(
-        block.rail, f"{block.reason}. To go ahead: remediator approve {shlex.quote(finding_id)}"
+        block.rail, f"{block.reason}. To approve it: remediator approve {shlex.quote(finding_id)}"
     )

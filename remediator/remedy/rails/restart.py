@@ -56,7 +56,7 @@ def gpu_not_healthy(node: NodeContext, step: Proposal, state: RailContext) -> Bl
     """A restarted plugin forgets every fault, and fails whole on one GPU that it cannot read."""
     report, vendor = node.report, _vendor(node, step.reasons[0])
     if report is None:
-        return Block(RailName.GPU_NOT_HEALTHY, "the node has no fresh report")
+        return Block(RailName.GPU_NOT_HEALTHY, "the node has no recent exporter report")
     unfit = (why_unfit(gpu) for gpu in report.gpus if gpu.vendor == vendor)
     why = inventory_doubt(report, vendor) or next(filter(None, unfit), None)
     withholds = node.stack.unhealthy_devices(vendor) and not node.stack.offers_none(vendor)
@@ -79,7 +79,10 @@ def restart_attempts(node: NodeContext, step: Proposal, state: RailContext) -> B
     tried = len(_tries(taking_effect(journal.on_node(node, ActionName.RESTART_PLUGIN)), finding.id))
     limit = node.policy.limits.plugin_restarts
     if tried >= (min(limit, 1) if finding.code is Code.POD_DEVICE_UNRESOLVABLE else limit):
-        reason = f"it is still there after {count(tried, 'restart')} (limits.pluginRestarts)"
+        reason = (
+            f"the problem remains after {count(tried, 'restart')} of the plugin"
+            " (limits.pluginRestarts)"
+        )
         return Block(RailName.RESTART_ATTEMPTS, reason)
     return None
 
@@ -87,17 +90,25 @@ def restart_attempts(node: NodeContext, step: Proposal, state: RailContext) -> B
 def not_restartable(node: NodeContext, step: Proposal, state: RailContext) -> Block | None:
     finding, plugin = step.reasons[0], step.pod
     if {device.resource for device in node.devices.dead_offers} == {DRA_DRIVER}:
-        reason = "the stale list is the DRA driver's; restart its kubelet plugin by hand"
+        reason = (
+            "the stale device list comes from the DRA driver; restart its kubelet plugin by hand"
+        )
     elif plugin is None:
         found = len(node.stack.serving(_vendor(node, finding)))
         reason = f"the node has {count(found, 'device plugin pod')}; restart the plugin by hand"
     elif opts_out(plugin):
-        reason = f'its pod has the annotation {EVICT}: "false"; restart the plugin by hand'
+        reason = (
+            f'the plugin\'s pod has the annotation {EVICT}: "false"; restart the plugin by hand'
+        )
     elif (daemon_set := daemon_set_of(node.view, plugin)) is None:
         unread = node.view.unread.get(Kind.DAEMON_SET)
-        reason = f"cannot see its DaemonSet: {unread}" if unread else "no DaemonSet owns its pod"
+        reason = (
+            f"cannot see the plugin's DaemonSet: {unread}"
+            if unread
+            else ("no DaemonSet owns the plugin's pod")
+        )
     elif why := why_not_placed(daemon_set, node.object):
-        reason = f"DaemonSet {daemon_set.metadata.key} would not place it again: {why}"
+        reason = f"DaemonSet {daemon_set.metadata.key} would not recreate the plugin's pod: {why}"
     else:
         return None
     return Block(RailName.PLUGIN_NOT_RESTARTABLE, reason)
@@ -110,5 +121,5 @@ def already_restarting(node: NodeContext, step: Proposal, state: RailContext) ->
     created = plugin.metadata.creation_timestamp
     published = published_at(node.view.gpu_nodes[node.name], live=node.view.live)
     if plugin.terminating or (created and published and created > published):
-        return Block(RailName.VERIFYING, "the plugin is being restarted already")
+        return Block(RailName.VERIFYING, "the plugin is already being restarted")
     return None

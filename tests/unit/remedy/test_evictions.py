@@ -71,7 +71,7 @@ def test_a_gang_is_named_with_its_gpus_and_needs_approval(name):
     rail, reason = eviction(objects())
 
     assert rail == "needs-approval"
-    assert reason.startswith(f"{name}, with 17 GPUs in 3 pods, may fail whole")
+    assert reason.startswith(f"{name}, with 17 GPUs in 3 pods, may fail entirely")
     assert reason.endswith(f"remediator approve {finding_id}")
     assert eviction(objects(node=approving(finding_id))) == (None, None)
     assert eviction(objects(node=approving(finding_id, boot="earlier")))[0] == "needs-approval"
@@ -116,7 +116,7 @@ INDEX_FAILED_TWICE = {"annotations": {"batch.kubernetes.io/job-index-failure-cou
     ("options", "words"),
     [
         ({"backoffLimit": 0}, "has no retry left"),
-        ({"backoffLimit": 3, "failed": 2}, "spends the last retry of Job ml/batch"),
+        ({"backoffLimit": 3, "failed": 2}, "use up the last retry of Job ml/batch"),
         ({"backoffLimit": 3, "failed": 1}, None),
         ({"backoffLimit": 0, "podFailurePolicy": on_disruption("Ignore")}, None),
         ({"backoffLimit": 0, "podFailurePolicy": on_disruption("Count")}, "has no retry left"),
