@@ -37,7 +37,9 @@ def load_policy(path: Path | None) -> Policy:
     try:
         given = [document for document in yaml_documents(text) if document is not None]
         if len(given) > 1:
-            raise Unusable("it has several documents: join them, and remove the `---` between")
+            raise Unusable(
+                "it has several documents: join them by removing the `---` lines between them"
+            )
         return msgspec.convert(_checked(given[0] if given else {}, Policy, ()), Policy)
     except _Mistake as mistake:
         raise UserFacingError(f"{path}: line {line_of(text, mistake.place)}: {mistake}") from None

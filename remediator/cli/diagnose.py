@@ -88,8 +88,8 @@ def _with_history(paths: tuple[str, ...], node: str | None, policy: Policy) -> D
         for kind in (Kind.NODE, Kind.POD):
             if kind in last.unread and kind not in earlier.view.unread:
                 raise UserFacingError(
-                    f"{paths[-1]} has no {kind}s, and {path} would count only as its history:"
-                    " put the parts of one snapshot in one folder, and give that"
+                    f"{paths[-1]} has no {kind}s, and {path} would be used only as its history. If"
+                    " they are parts of one snapshot, put them in one folder and pass that folder"
                 )
     _check_node(last, node)
     with progress(lambda: "Diagnosing"):

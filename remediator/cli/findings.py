@@ -112,7 +112,11 @@ class _Page:
         self.line(indent, severity, Text(finding.code, "bold"), f" ({about})")
         self.field(indent, "", finding.summary)
         if len(entry.nodes) > 1:
-            self.field(indent, "nodes", f"{some_of(entry.nodes, 8)}; shown for {finding.node}")
+            self.field(
+                indent,
+                "nodes",
+                f"{some_of(entry.nodes, 8)}; the details are shown for {finding.node}",
+            )
         told = " ".join((finding.summary, *finding.evidence, finding.fix))
         if any(pod not in told for pod in finding.cut().pods):
             self.field(indent, "pods", _pods(finding))
@@ -138,7 +142,7 @@ class _Page:
     def plan(self, plan: list[Step], heading: str) -> None:
         self.line("", Text(heading, "bold"))
         if not plan:
-            self.line("  ", "No step is safe or needed.")
+            self.line("  ", "No automatic repair is needed, or none is safe.")
         numbers: defaultdict[str, int] = defaultdict(int)
         for step in plan:
             numbers[step.node] += 1

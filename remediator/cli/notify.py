@@ -40,11 +40,11 @@ def test() -> None:
     def saying(words: str) -> Content:
         return Content(fallback(title), [header(title), section([words])])
 
-    posted = _check("post a message", lambda: slack.post(saying("Incidents will be told here.")))
+    posted = _check("post a message", lambda: slack.post(saying("Incidents will be posted here.")))
     if posted:
-        edited = saying("Incidents will be told here, and kept up to date.")
+        edited = saying("Incidents will be posted here, and kept up to date.")
         _check("edit it", lambda: slack.edit(posted, edited))
-        words = "Their steps will be in the thread."
+        words = "The steps of each repair will be posted in its thread."
         _check("reply in its thread", lambda: slack.reply(posted, Content(words, [])))
 
 

@@ -56,7 +56,9 @@ def _write_control(client: Client, namespace: str, data: node_patches.Changes) -
         write_control(client, namespace, data)
     except ApiError as error:
         if error.status == 404:
-            raise UserFacingError(f"there is no namespace {namespace}: pass --namespace") from None
+            raise UserFacingError(
+                f"there is no namespace {namespace}: give gpu-warden's namespace with --namespace"
+            ) from None
         raise
 
 
@@ -88,7 +90,8 @@ def approve(
             break
     else:
         raise UserFacingError(
-            f"no node has a finding {finding_id} now: see remediator diagnose -o json"
+            f"no node has a finding {finding_id} now. To list the current ids: remediator diagnose"
+            " -o json"
         )
     node = diagnosis.context.object
 
@@ -101,9 +104,15 @@ def approve(
     change_node(client, node.name, add_approval)
     _say(f"Approved {found[finding_id]} on {node.name}, until the node reboots.")
     if orders.node_paused(node):
-        _say(f"It waits all the same, as the node is paused: remediator resume {node.name}")
+        _say(
+            "The repair still waits, because the node is paused. To resume it: remediator resume"
+            f" {node.name}"
+        )
     if orders.everything_paused(view) or orders.breaker_tripped(view):
-        _say("It waits all the same, as all repairs are stopped: remediator resume")
+        _say(
+            "The repair still waits, because all repairs are stopped. To resume them: remediator"
+            " resume"
+        )
 
 
 @click.command()
@@ -130,13 +139,16 @@ def pause(
 
     if node:
         change_node(client, node, lambda now: node_patches.annotate(now, {orders.PAUSED: note()}))
-        _say(f"Paused {node}. To go on: remediator resume {node}")
+        _say(f"Paused {node}. To resume its repairs: remediator resume {node}")
         return
     leader = leader_in(client, namespace)
     _write_control(client, namespace, {orders.PAUSED_KEY: note()})
-    _say("Paused all repairs. To go on: remediator resume")
+    _say("Paused all repairs. To resume them: remediator resume")
     if leader is None:
-        _say(f"No remediator holds the Lease in {namespace} now; one that starts there will wait.")
+        _say(
+            f"No remediator holds the Lease in {namespace} now. If one starts there, it will obey"
+            " this pause."
+        )
 
 
 @click.command()
@@ -152,7 +164,9 @@ def resume(node: str | None, namespace: str, kubeconfig: str | None, context: st
     client = Client(kubeconfig, context)
     if node:
         resumed = change_node(client, node, _unpause)
-        _say(f"Resumed {node}." if resumed else f"{node} has no pause of its own.")
+        _say(
+            f"Resumed {node}." if resumed else f"{node} was not paused by name, so nothing changed."
+        )
         return
     leader_in(client, namespace)  # refuses the wrong namespace
     control = read_control(client, namespace)
@@ -168,8 +182,8 @@ def resume(node: str | None, namespace: str, kubeconfig: str | None, context: st
     if cause:
         _say(f"Reset the breaker ({cause}).")
     if not (note or cause):
-        _say("Found no global pause, and no tripped breaker.")
-    _say("A node with a pause of its own keeps it: remediator resume NODE")
+        _say("Found no global pause, and the circuit breaker had not tripped.")
+    _say("A node that was paused by name stays paused. To resume it: remediator resume NODE")
 
 
 def _unpause(node: Node) -> node_patches.NodePatch | None:
@@ -219,8 +233,8 @@ def release(
     view = read_cluster(client, namespace)
     if leader and not orders.everything_paused(view):
         raise UserFacingError(
-            f"a remediator ({leader}) is running, and would cordon faulty nodes again:"
-            " stop it, or run remediator pause"
+            f"a remediator ({leader}) is running, and would cordon faulty nodes again. Stop it"
+            " first, or run: remediator pause"
         )
     for (kind, name), why in view.malformed.items():
         if kind is Kind.NODE and node in (None, name):

@@ -33,7 +33,7 @@ def release_node(
     if faults and not force and (ours or diagnosis.context.hand_off):
         why = f"{node.name} still has {faults[0].code}: {faults[0].summary}"
         if not accept_gpus:
-            raise UserFacingError(f"{why} To release it all the same: --force")
+            raise UserFacingError(f"{why} To release it anyway, add --force.")
         yield f"The cordon stays for now. {why}"
         return
     doubt = _doubt(diagnosis, findings)
@@ -68,13 +68,16 @@ def release_all(client: Client, nodes: list[NodeDiagnosis], *, force: bool) -> I
                 failures.append(f"{node.name}: {error}")
     if kept:
         yield (
-            f"Still cordoned: {', '.join(kept)}. Once one is well, run `kubectl uncordon NODE` and"
-            f" `kubectl annotate node NODE {cordon.ANNOTATION}-`."
+            f"Still cordoned: {', '.join(kept)}. When a node is healthy again, run `kubectl"
+            f" uncordon NODE` and `kubectl annotate node NODE {cordon.ANNOTATION}-`."
         )
     if failures:
-        raise UserFacingError(f"could not clear {count(len(failures), 'node')}; {failures[0]}")
+        raise UserFacingError(
+            f"could not clean up {count(len(failures), 'node')}. The first error was on"
+            f" {failures[0]}"
+        )
     if not kept:
-        yield "No cordon or annotation of ours is left on any node."
+        yield "No node has a gpu-warden cordon or annotation left."
 
 
 def _reason_to_keep(diagnosis: NodeDiagnosis) -> str | None:
@@ -94,11 +97,13 @@ def _reason_to_keep(diagnosis: NodeDiagnosis) -> str | None:
 def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
     name, report = diagnosis.name, diagnosis.context.report
     if report is None or not report.is_ok("pci"):
-        raise UserFacingError(f"cannot count the GPUs in {name}: it has no fresh report of its bus")
+        raise UserFacingError(
+            f"cannot count the GPUs in {name}: there is no recent exporter report of its PCI bus"
+        )
     if lost := next((gpu for gpu in report.gpus if gpu.lost), None):
         raise UserFacingError(
-            f"the GPU in slot {lost.pci_address} of {name} is lost, not removed:"
-            " take it out, or power-cycle the machine"
+            f"the GPU in slot {lost.pci_address} of {name} is still installed, but the driver has"
+            " lost it. Remove the card, or power-cycle the machine"
         )
     # Never before the cordon that it answers, although the remediator's clock is not quite ours.
     record = cordon.read_cordon_record(diagnosis.context.object)
@@ -146,8 +151,11 @@ def _take_back(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
         return node_patches.remove_hand_off(now, record) if record else None
 
     if change_node(client, node.name, withdraw):
-        yield f"Took back the hand-off of {node.name}."
+        yield f"Withdrew the request to reboot or replace {node.name}."
     written, ours = handoff.read_hand_off(node), diagnosis.context.hand_off
     for key in sorted(written.labels.keys() & node.metadata.labels.keys()) if written else ():
         if ours is None or key not in ours.labels:
-            yield f"The label {key} stays on {node.name}: nothing proves that we set it."
+            yield (
+                f"The label {key} stays on {node.name}, because nothing proves that gpu-warden set"
+                " it."
+            )

@@ -106,7 +106,7 @@ def run(
     """
     one_look = bool(snapshots) or (dry_run and once)
     if listen is not None and one_look:
-        raise click.UsageError("--listen has no use with --snapshot or --dry-run --once")
+        raise click.UsageError("--listen cannot be used with --snapshot or --dry-run --once")
     log_to_stderr(log_format)
     heading = "Plan (dry run: nothing is changed)" if dry_run or snapshots else "Plan"
 
