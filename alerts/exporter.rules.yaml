@@ -113,7 +113,7 @@ groups:
         for: 15m
         labels: {severity: warning, app: gpu-warden}
         annotations:
-          summary: "{{ $labels.node }} is nearly out of {{ $labels.limit }}: its device plugin may not start again."
+          summary: "{{ $labels.node }} is nearly out of {{ $labels.limit }}: its device plugin may fail to restart."
           runbook_url: docs/runbook.md#plugin-out-of-watchers
 
   - name: gpu-warden.exporter
@@ -123,7 +123,7 @@ groups:
         for: 10m
         labels: {severity: critical, app: gpu-warden}
         annotations:
-          summary: No gpu-exporter answers, so no GPU is being watched.
+          summary: Prometheus cannot scrape any gpu-exporter, so no GPU is being watched.
           runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
       - alert: GPUExporterDown
@@ -134,13 +134,13 @@ groups:
           summary: "gpu-exporter on {{ $labels.node }} does not answer."
           runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
-      # On a node with no GPU it probes only every 5 minutes.
+      # It probes every --interval (15 seconds by default), with or without a GPU on the node.
       - alert: GPUExporterStalled
         expr: max by (node) (changes(gpuwarden_probe_timestamp_seconds[15m])) == 0 and on (node) up{job="gpu-exporter"} == 1
         for: 15m
         labels: {severity: warning, app: gpu-warden}
         annotations:
-          summary: "gpu-exporter on {{ $labels.node }} has stopped probing, and serves old values."
+          summary: "gpu-exporter on {{ $labels.node }} has stopped reading the GPUs, and is serving old values."
           runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
       - alert: GPUExporterCannotRead
@@ -162,5 +162,5 @@ groups:
         for: 5m
         labels: {severity: warning, app: gpu-warden}
         annotations:
-          summary: "gpu-exporter on {{ $labels.node }} cannot write its GPUNode."
+          summary: "gpu-exporter on {{ $labels.node }} cannot write its report to its GPUNode."
           runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts

@@ -45,7 +45,7 @@ groups:
         for: 15m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "{{ or $labels.gpu `A GPU` }} on {{ $labels.node }} works, but not as it should."
+          summary: "{{ or $labels.gpu `A GPU` }} on {{ $labels.node }} still works, but is degraded."
           runbook_url: docs/runbook.md#gpu-degraded
 
       - alert: GPUHasFaultRecord
@@ -53,7 +53,7 @@ groups:
         for: 5m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "{{ $labels.gpu }} on {{ $labels.node }} has failed before, in other nodes."
+          summary: "{{ $labels.gpu }} on {{ $labels.node }} has failed before, in other machines."
           runbook_url: docs/runbook.md#gpu-has-fault-record
 
       - alert: GPUNodeUnlikePeers
@@ -125,7 +125,7 @@ groups:
         for: 10m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "{{ $labels.node }} has MIG instances, and offers none."
+          summary: "{{ $labels.node }} has MIG instances, but offers none of them."
           runbook_url: docs/runbook.md#mig-not-exposed
 
       - alert: GPUMIGInstancesMissing
@@ -133,7 +133,7 @@ groups:
         for: 10m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "A GPU on {{ $labels.node }} is in MIG mode, with no instances."
+          summary: "A GPU on {{ $labels.node }} is in MIG mode, but has no instances."
           runbook_url: docs/runbook.md#mig-instances-missing
 
       - alert: GPUPluginStaleInventory
@@ -149,7 +149,7 @@ groups:
         for: 5m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "The kubelet of {{ $labels.node }} offers none of its GPUs, and is not being repaired."
+          summary: "The kubelet of {{ $labels.node }} offers none of its GPUs, and the node is not being repaired."
           runbook_url: docs/runbook.md#plugin-not-registered
 
       - alert: GPUPluginWithholdsHealthyGPU
@@ -157,7 +157,7 @@ groups:
         for: 5m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "The device plugin on {{ $labels.node }} withholds a GPU that may be healthy."
+          summary: "The device plugin on {{ $labels.node }} has marked a GPU unhealthy, although it may be healthy."
           runbook_url: docs/runbook.md#plugin-withholds-healthy-gpu
 
       - alert: GPUPluginNotScheduled
@@ -189,7 +189,7 @@ groups:
         for: 5m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "The device plugin on {{ $labels.node }} is out of inotify watchers or descriptors."
+          summary: "The device plugin on {{ $labels.node }} has run out of inotify watchers or file descriptors."
           runbook_url: docs/runbook.md#plugin-out-of-watchers
 
       - alert: GPUPluginCrashLooping
@@ -221,7 +221,7 @@ groups:
         for: 5m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "A pod on {{ $labels.node }} cannot start: the runtime does not know its GPU."
+          summary: "A pod on {{ $labels.node }} cannot start, because the container runtime cannot find its GPU."
           runbook_url: docs/runbook.md#pod-device-unresolvable
 
       - alert: GPUPodLostDeviceAccess
@@ -253,7 +253,7 @@ groups:
         for: 5m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "A driver upgrade or other planned work on {{ $labels.node }} does not end."
+          summary: "A driver upgrade or other planned work on {{ $labels.node }} is stuck."
           runbook_url: docs/runbook.md#maintenance-stuck
 
       - alert: GPUNodeAwaitingRelease
@@ -261,7 +261,7 @@ groups:
         for: 15m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "{{ $labels.node }} is still cordoned by gpu-warden, and will not be released without help."
+          summary: "{{ $labels.node }} is still cordoned by gpu-warden, and needs a person to release it."
           runbook_url: docs/runbook.md#node-awaiting-release
 
       - alert: GPUBreakerTripped
@@ -277,7 +277,7 @@ groups:
         for: 15m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "{{ $labels.node }} has no fresh GPU report, so nothing is repaired there."
+          summary: "{{ $labels.node }} has no recent GPU report, so nothing is repaired there."
           runbook_url: docs/runbook.md#report-stale
 
       - alert: GPUCheckFailed
@@ -285,7 +285,7 @@ groups:
         for: 15m
         labels: {severity: "{{ $labels.severity }}", app: gpu-warden}
         annotations:
-          summary: "gpu-warden could not finish its checks. Node, if it concerns one: {{ $labels.node }}"
+          summary: "gpu-warden could not finish its checks. Affected node, if any: {{ $labels.node }}"
           runbook_url: docs/runbook.md#check-failed
 
       # Every finding that has no alert of its own above.
@@ -316,7 +316,7 @@ groups:
         for: 30m
         labels: {severity: critical, app: gpu-warden}
         annotations:
-          summary: "The repair of {{ $labels.code }} on {{ $labels.node }} has not ended in 30 minutes."
+          summary: "The repair of {{ $labels.code }} on {{ $labels.node }} has not finished in 30 minutes."
           runbook_url: "docs/runbook.md#{{ $labels.code }}"
 
       # Whatever kept the cordon away: an override, the budget, policy, a pause or a dry run.
@@ -338,7 +338,7 @@ groups:
         for: 5m
         labels: {severity: critical, app: gpu-warden}
         annotations:
-          summary: "No remediator is at work, so no GPU fault is diagnosed or repaired."
+          summary: "No remediator is active, so no GPU fault is diagnosed or repaired."
           runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
       - alert: GPURemediatorBlind
@@ -354,7 +354,7 @@ groups:
         for: 5m
         labels: {severity: warning, app: gpu-warden}
         annotations:
-          summary: "The remediator cannot use its database, so it takes no step."
+          summary: "The remediator cannot use its database, so it makes no repairs."
           runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
       - alert: GPURemediatorWritesFailing

@@ -160,7 +160,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: warning, node: a, limit: inotify-instances}
             exp_annotations:
-              summary: "a is nearly out of inotify-instances: its device plugin may not start again."
+              summary: "a is nearly out of inotify-instances: its device plugin may fail to restart."
               runbook_url: docs/runbook.md#plugin-out-of-watchers
       - {eval_time: 22m, alertname: GPUHostLimitNearlySpent, exp_alerts: []}
 
@@ -184,7 +184,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: critical}
             exp_annotations:
-              summary: No gpu-exporter answers, so no GPU is being watched.
+              summary: Prometheus cannot scrape any gpu-exporter, so no GPU is being watched.
               runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
   - name: an exporter that answers and no longer probes
@@ -201,7 +201,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: warning, node: a}
             exp_annotations:
-              summary: gpu-exporter on a has stopped probing, and serves old values.
+              summary: gpu-exporter on a has stopped reading the GPUs, and is serving old values.
               runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
   - name: a source that cannot be read; b is in maintenance, and c has no GPU
@@ -237,5 +237,5 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: warning, node: a}
             exp_annotations:
-              summary: gpu-exporter on a cannot write its GPUNode.
+              summary: gpu-exporter on a cannot write its report to its GPUNode.
               runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts

@@ -15,7 +15,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: critical, node: a, code: plugin-stale-inventory}
             exp_annotations:
-              summary: The repair of plugin-stale-inventory on a has not ended in 30 minutes.
+              summary: The repair of plugin-stale-inventory on a has not finished in 30 minutes.
               runbook_url: docs/runbook.md#plugin-stale-inventory
       - {eval_time: 45m, alertname: GPURepairStuck, exp_alerts: []}
 
@@ -111,7 +111,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: critical}
             exp_annotations:
-              summary: No remediator is at work, so no GPU fault is diagnosed or repaired.
+              summary: No remediator is active, so no GPU fault is diagnosed or repaired.
               runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
   - name: no remediator is scraped
@@ -124,7 +124,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: critical}
             exp_annotations:
-              summary: No remediator is at work, so no GPU fault is diagnosed or repaired.
+              summary: No remediator is active, so no GPU fault is diagnosed or repaired.
               runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
 
   - name: what the remediator depends on fails, and comes back
@@ -150,7 +150,7 @@ tests:
         exp_alerts:
           - exp_labels: {app: gpu-warden, severity: warning}
             exp_annotations:
-              summary: The remediator cannot use its database, so it takes no step.
+              summary: The remediator cannot use its database, so it makes no repairs.
               runbook_url: docs/alerts.md#when-gpu-warden-itself-alerts
       - eval_time: 15m
         alertname: GPURemediatorWritesFailing
