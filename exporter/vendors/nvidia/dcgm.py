@@ -54,7 +54,7 @@ def families(probe: Probe, node_name: str) -> Iterator[Metric]:
     for name, (key, unit, per_unit) in FIELDS.items():
         # The library would append _total to the name of a counter.
         kind = "unknown" if "_total" in key else "gauge"
-        family = Metric(name, f"As in dcgm-exporter: {unit}.", kind)
+        family = Metric(name, f"The dcgm-exporter metric of this name. Unit: {unit}.", kind)
         for _, labels, values in entities:
             if key in values:
                 value = values[key] // _MIB if unit == "MiB" else round(values[key] / per_unit, 6)
