@@ -1,4 +1,4 @@
-"""Keep what one object or one listener raises from ending the process."""
+"""Keep what one object or one notifier raises from ending the process."""
 
 import logging
 import traceback

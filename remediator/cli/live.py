@@ -1,4 +1,4 @@
-"""A `run` that watches the cluster: the controller, with its port, Lease and listeners."""
+"""A `run` that watches the cluster: the controller, with its port, Lease and notifiers."""
 
 import logging
 import math
@@ -15,9 +15,9 @@ from remediator.cluster.client import Client, Throttled
 from remediator.cluster.clock import ServerClock
 from remediator.cluster.lease import Lease
 from remediator.cluster.writer import Writer, check_permissions
-from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy
+from remediator.notifier import Notifier
 from remediator.notify import notifying
 from remediator.notify.settings import Settings, slack_settings
 from remediator.reconcile.controller import Controller
@@ -116,7 +116,7 @@ class LiveRun:
         """From a new look at the database and the cluster, until `stop`."""
         client, metrics, once = self.client, self._metrics, self.timeout is not None
         clock = ServerClock(client)
-        listeners: list[Listener] = [self._probes, DecisionLog(dry_run=self.dry_run)]
+        notifiers: list[Notifier] = [self._probes, DecisionLog(dry_run=self.dry_run)]
         # Only now: until we held the Lease, another remediator was adding to the journal.
         reconciler = Reconciler(
             store,
@@ -131,8 +131,8 @@ class LiveRun:
             if lease:
                 writer = Writer(client, lease, self.namespace)
                 events = stack.enter_context(EventSender(client))
-                listeners.append(EventReporter(events.send))
-            notifier = stack.enter_context(
+                notifiers.append(EventReporter(events.send))
+            slack_notifier = stack.enter_context(
                 notifying(
                     slack,
                     self.database,
@@ -141,9 +141,9 @@ class LiveRun:
                     may_store=lambda: reconciler.loaded,
                 )
             )
-            listeners += filter(None, (notifier, metrics))
+            notifiers += filter(None, (slack_notifier, metrics))
             if metrics:
-                metrics.events, metrics.notifier = events, notifier
+                metrics.events, metrics.slack = events, slack_notifier
             listing = stack.enter_context(ExitStack())
             listing.enter_context(listing_progress(client))
 
@@ -158,7 +158,7 @@ class LiveRun:
 
             scheduler = stack.enter_context(LiveScheduler(clock))
             controller = Controller(
-                client, clock, self.namespace, reconciler, writer, listeners, scheduler
+                client, clock, self.namespace, reconciler, writer, notifiers, scheduler
             )
             controller.start_watches(stop)
             controller.run(stop, show_first, once=once, deadline=self._deadline)

@@ -10,7 +10,7 @@ from remediator.model import cordon, handoff, node_patches, orders
 from remediator.model.catalog import Code
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding
-from remediator.model.incidents import is_fault
+from remediator.model.incident_history import is_fault
 from remediator.model.objects import Node
 from remediator.model.rail import RailName
 from remediator.model.remedies import cordon_reasons

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from remediator.context.peer_stats import PeerStats
 from remediator.model.gangs import Gang, pods_by_gang
-from remediator.model.incidents import IncidentHistory
+from remediator.model.incident_history import IncidentHistory
 from remediator.model.machine_types import gpu_signs
 from remediator.model.objects import DaemonSet, Pod
 from remediator.model.plugins import Role, looks_like, operator_vendor

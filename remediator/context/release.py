@@ -13,7 +13,7 @@ from remediator.model.catalog import Code, codes_with
 from remediator.model.cordon import ANNOTATION, UNREADABLE, CordonRecord
 from remediator.model.finding import Finding
 from remediator.model.history import PastIncident
-from remediator.model.incidents import REPEAT_WITHIN, is_fault
+from remediator.model.incident_history import REPEAT_WITHIN, is_fault
 from remediator.model.orders import release_ordered
 from remediator.model.rail import Block, RailName
 from remediator.model.remedies import FAULTS, cordon_reasons

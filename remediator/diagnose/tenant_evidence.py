@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from remediator.model.catalog import Code
 from remediator.model.finding import Confidence, Finding
-from remediator.model.incidents import is_fault
+from remediator.model.incident_history import is_fault
 
 
 def with_tenant_evidence(proven: list[Finding], with_tenants: list[Finding]) -> list[Finding]:

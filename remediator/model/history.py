@@ -14,6 +14,10 @@ class Machine(Struct, frozen=True, kw_only=True):
     node_uid: str
     system_uuid: str
 
+    @property
+    def key(self) -> str:
+        return f"{self.node_uid} {self.system_uuid}"
+
 
 class Stamp(NamedTuple):
     """When the API server took a report. A node's own clock orders nothing."""

@@ -35,8 +35,13 @@ class NodeSummary(NamedTuple):
     node_uid: str
     findings: list[Finding]
     plan: list[Step]
-    conclusive: bool  # that a finding which is not here is over
+    conclusive: bool  # so no incident is open but those of `findings`
     at: datetime
+
+
+class ClosedFinding(NamedTuple):
+    node: str | None
+    finding_id: str
 
 
 def is_followed(thread: SlackThread, now: float) -> bool:
@@ -63,7 +68,15 @@ class Grouper:
         for thread in self._followed(summary.node, now):
             self._update(thread, summary, now)
 
-    def node_gone(self, node: str, now: float) -> None:
+    def closed(self, closed: ClosedFinding, now: float) -> None:
+        for thread in self._followed(closed.node, now):
+            problem = thread.problems.get(closed.finding_id)
+            if problem and problem.state is not State.GONE:
+                problem.state, thread.changed_at = State.GONE, now
+                _forget_old_problems(thread)
+                self._cache.revise(thread)
+
+    def node_deleted(self, node: str, now: float) -> None:
         for thread in self._followed(node, now):
             self._close_for_good(thread, now)
 
@@ -167,7 +180,7 @@ class Grouper:
 
     def _state(self, problem: Problem, finding: Finding | None, summary: NodeSummary) -> State:
         if finding is None:
-            if summary.conclusive or problem.finding.code is Code.REPORT_STALE:
+            if summary.conclusive:  # it closed while another process was listening
                 return State.GONE
             return problem.state if problem.over else State.UNSEEN
         if finding.severity is Severity.INFO:

@@ -1,19 +1,24 @@
-"""The loop's side. It only queues news for the worker's thread."""
+"""The controller's side. It only queues news for the worker's thread."""
 
 import queue
 from datetime import UTC, datetime
 
-from remediator.context.diagnosis import NodeDiagnosis
-from remediator.listener import Health, Listener
-from remediator.model.finding import Finding
-from remediator.model.step import Attempt, Step
-from remediator.model.view import Kind
+from remediator.model.view import Kind, View
+from remediator.notifier import (
+    Attempted,
+    Closed,
+    ClusterChecked,
+    Heartbeat,
+    NodeChecked,
+    NodeDeleted,
+    Notification,
+)
 from remediator.notify.delivery import Delivery
-from remediator.notify.grouping import NodeSummary
-from remediator.notify.pipeline import News, NodeGone, Pipeline
+from remediator.notify.grouping import ClosedFinding, NodeSummary
+from remediator.notify.pipeline import News, Pipeline
 
 
-class SlackNotifier(Listener):
+class SlackNotifier:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
         self._inbox: queue.SimpleQueue[News] = queue.SimpleQueue()
@@ -24,37 +29,45 @@ class SlackNotifier(Listener):
     def delivery(self) -> Delivery:
         return self.pipeline.sender.delivery
 
-    def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        context, findings = diagnosis.context, diagnosis.findings
-        name = context.name
-        if findings or plan:
+    def notify(self, event: Notification) -> None:
+        """An incident that opens or changes is heard with its node's plan, which rates it."""
+        match event:
+            case NodeChecked():
+                self._node_checked(event)
+            case Heartbeat():
+                self._find_deleted_nodes(event.view)
+            case ClusterChecked():
+                findings = [incident.finding for incident in event.incidents]
+                self._inbox.put(NodeSummary(None, "", findings, [], True, datetime.now(UTC)))
+            case Closed():
+                self._inbox.put(ClosedFinding(event.incident.node, event.incident.finding.id))
+            case Attempted():
+                self._inbox.put(event.attempt)
+            case NodeDeleted():
+                self._nodes_with_findings.discard(event.node)
+                self._inbox.put(event)
+
+    def _node_checked(self, checked: NodeChecked) -> None:
+        diagnosis, plan, incidents = checked
+        name, context = diagnosis.name, diagnosis.context
+        if incidents or plan:
             self._nodes_with_findings.add(name)
         elif name in self._nodes_with_findings or name in self.pipeline.followed_nodes:
             self._nodes_with_findings.discard(name)
         else:
             return
-        uid = context.metadata.uid
+        uid, findings = context.metadata.uid, [each.finding for each in incidents if each.found]
         self._inbox.put(NodeSummary(name, uid, findings, plan, diagnosis.conclusive, context.now))
 
-    def decided_cluster(self, findings: list[Finding]) -> None:
-        self._inbox.put(NodeSummary(None, "", findings, [], True, datetime.now(UTC)))
-
-    def attempted(self, attempt: Attempt) -> None:
-        self._inbox.put(attempt)
-
-    def node_gone(self, node: str) -> None:
-        self._nodes_with_findings.discard(node)
-        self._inbox.put(NodeGone(node))
-
-    def turned(self, health: Health) -> None:
+    def _find_deleted_nodes(self, view: View) -> None:
         """A Node may have been deleted while we were down."""
-        view, nodes = health.view, self.pipeline.followed_nodes
+        nodes = self.pipeline.followed_nodes
         if nodes is self._checked or Kind.NODE in view.unread:
             return
         self._checked = nodes
         for name in nodes:
             if name and name not in view.nodes and (Kind.NODE, name) not in view.malformed:
-                self.node_gone(name)
+                self.notify(NodeDeleted(name))
 
     def take_news(self) -> list[News]:
         return [self._inbox.get() for _ in range(self._inbox.qsize())]

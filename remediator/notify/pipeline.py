@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 import msgspec
 
 from remediator.model.step import Attempt
+from remediator.notifier import NodeDeleted
 from remediator.notify.cache import OutboxCache
-from remediator.notify.grouping import Grouper, NodeSummary, is_followed
+from remediator.notify.grouping import ClosedFinding, Grouper, NodeSummary, is_followed
 from remediator.notify.review import forget, review
 from remediator.notify.schedule import pending_calls
 from remediator.notify.sender import Sender, Start
@@ -25,11 +25,7 @@ _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 log = logging.getLogger(__name__)
 
 
-class NodeGone(NamedTuple):
-    node: str
-
-
-News = NodeSummary | Attempt | NodeGone
+News = NodeSummary | ClosedFinding | Attempt | NodeDeleted
 
 
 class Pipeline:
@@ -90,10 +86,12 @@ class Pipeline:
             match item:
                 case NodeSummary():
                     grouper.see(item, now)
+                case ClosedFinding():
+                    grouper.closed(item, now)
                 case Attempt():
                     grouper.attempted(item, now)
-                case NodeGone():
-                    grouper.node_gone(item.node, now)
+                case NodeDeleted():
+                    grouper.node_deleted(item.node, now)
 
     def _note_followed_nodes(self, cache: OutboxCache, now: float) -> None:
         nodes = frozenset(i.node for i in cache.threads.values() if is_followed(i, now))

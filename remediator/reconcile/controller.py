@@ -16,16 +16,24 @@ from remediator.cluster.watch import TurnedAway, watch
 from remediator.cluster.writer import Writer
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.diagnose.runner import fleet_findings, fleet_lookups, logs_to_decide_on, lookups
-from remediator.listener import Health, Listener
 from remediator.model.clock import Clock
 from remediator.model.errors import UserFacingError
 from remediator.model.orders import breaker_tripped
 from remediator.model.step import ActionName, Outcome, Step
 from remediator.model.view import Kind, View
+from remediator.notifier import (
+    Attempted,
+    ClusterChecked,
+    Heartbeat,
+    InventoryChanged,
+    NodeChecked,
+    NodeDeleted,
+    Notifier,
+)
 from remediator.reconcile.dispatch import Dispatcher, Written
 from remediator.reconcile.inbox import Inbox
 from remediator.reconcile.jobs import RESYNC_SECONDS, Job, Scheduler, schedule_jobs
-from remediator.reconcile.listeners import Listeners
+from remediator.reconcile.notifiers import Notifiers
 from remediator.reconcile.reconciler import Assessment, Plans, Reconciler
 from remediator.reconcile.work_queue import CLUSTER, RECHECK_SECONDS, WorkQueue
 from remediator.reconcile.write_gate import WriteGate
@@ -54,7 +62,7 @@ class Controller:
         namespace: str,
         reconciler: Reconciler,
         writer: Writer | None,
-        listeners: Sequence[Listener],
+        notifiers: Sequence[Notifier],
         scheduler: Scheduler,
         new_pool: Callable[[int], Executor] = ThreadPoolExecutor,
     ) -> None:
@@ -63,7 +71,7 @@ class Controller:
         self._clock = clock
         self._reconciler = reconciler
         self._confinement = reconciler.confinement
-        self._listeners = Listeners(listeners, self._confinement)
+        self._notifiers = Notifiers(notifiers, self._confinement)
         self._collections = collections(namespace)
         self._view = View(live=True)
         self._fleet = reconciler.fleet(self._view, clock.now())
@@ -187,8 +195,10 @@ class Controller:
         if not (self._unread_kinds() or self._gate.stop.is_set()):
             self._reconcile()
         reconciler.catch_up()
-        health = Health(self._view, reconciler.outage.error, reconciler.breaker, len(self._inbox))
-        self._listeners.tell(None, Listener.turned, health)
+        heartbeat = Heartbeat(
+            self._view, reconciler.outage.error, reconciler.breaker, len(self._inbox)
+        )
+        self._notifiers.notify(heartbeat)
 
     def _has_work(self) -> bool:
         under_way = self._dispatcher and self._dispatcher.steps
@@ -256,7 +266,8 @@ class Controller:
         self._reconciler.close_node(name, self._clock.now())
         self._queue.forget(name)
         self._queue.dirty.update(self._waiting_for_budget())
-        self._listeners.tell(name, Listener.node_gone, name)
+        self._notifiers.notify_transitions(self._reconciler.incidents, self._view)
+        self._notifiers.notify(NodeDeleted(name), name)
         self._confinement.forget(name)
 
     def _conclude(self, written: Written) -> None:
@@ -270,7 +281,7 @@ class Controller:
             del self.failed_writes[key]
         if self._dispatcher:
             self._dispatcher.answered(step.node, written.result)
-        self._listeners.tell(step.node, Listener.attempted, attempt)
+        self._notifiers.notify(Attempted(attempt), step.node)
 
     def _reconcile(self) -> None:
         now, reconciler = self._clock.now(), self._reconciler
@@ -389,16 +400,20 @@ class Controller:
 
     def _announce(self, nodes: list[NodeDiagnosis], plans: Plans) -> None:
         for name, change in self._reconciler.inventories.take_changes():
-            self._listeners.tell(name, Listener.changed, name, change)
+            self._notifiers.notify(InventoryChanged(name, change), name)
+        incidents = self._reconciler.incidents
+        self._notifiers.notify_transitions(incidents, self._view)
         for node in nodes:
             name = node.name
-            self._listeners.tell(name, Listener.decided, node, plans[name])
+            self._notifiers.notify(NodeChecked(node, plans[name], incidents.open_on(name)), name)
 
     def _decide_cluster(self) -> None:
         with self._confinement.trying("check it"):
             findings = fleet_findings(self._fleet)
             self._reconciler.record_cluster(self._view, findings, self._clock.now())
-            self._listeners.tell(None, Listener.decided_cluster, [f.cut() for f in findings])
+            incidents = self._reconciler.incidents
+            self._notifiers.notify_transitions(incidents, self._view)
+            self._notifiers.notify(ClusterChecked(incidents.open_on(None)))
 
     def close(self) -> None:
         """Let the writes that were sent end, so that the journal has their outcomes."""

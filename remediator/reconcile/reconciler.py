@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +17,8 @@ from remediator.diagnose.runner import diagnose_cluster, diagnose_node
 from remediator.model.clock import Clock
 from remediator.model.errors import UserFacingError
 from remediator.model.finding import Finding, Unchecked
-from remediator.model.incidents import HORIZON, IncidentHistory
+from remediator.model.incident_history import HORIZON, IncidentHistory
+from remediator.model.incidents import Incident, IncidentTracker
 from remediator.model.orders import breaker_reset_at, breaker_tripped
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
@@ -71,10 +71,11 @@ class Reconciler:
             store, self.outage, self.confinement, holders or Holders(), clock
         )
         self._store = store
-        self._committed: dict[str | None, dict[int, str]] = {}  # incidents, for their timelines
+        self.incidents = IncidentTracker()
+        self._to_gather: dict[str, list[Incident]] = {}  # for their timelines
         self._in_flight = in_flight
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
-        self._journal, self._incidents, self._peer_stats = Journal(), IncidentHistory(), PeerStats()
+        self._journal, self._peer_stats = Journal(), PeerStats()
         self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
         self._unrecorded = RecordFailures("incidents", self.confinement, clock, _HOLD_SECONDS)
         self._unread_reports: dict[str, str] = {}
@@ -86,6 +87,9 @@ class Reconciler:
         if self.loaded and self.outage.attempt(self._store.is_empty):
             raise UserFacingError(f"the database {self._store.name} was emptied: start again")
         self.outage.attempt(self._store.connect)
+        stored = self.outage.attempt(self._store.open_incidents, dry_run=self.dry_run)
+        if stored is not None:
+            self.incidents.restore(stored)
         if not self.loaded:
             self.outage.attempt(self._load, now)
 
@@ -94,11 +98,12 @@ class Reconciler:
         attempts = store.attempts_since(self._window_start(now))
         past = store.past(since) or store.past(since, dry_run=self.dry_run)
         self.inventories.load()
-        self._journal, self._incidents = Journal(attempts, self._in_flight), IncidentHistory(past)
+        self._journal = Journal(attempts, self._in_flight)
+        self.incidents.history = IncidentHistory(past)
         self.loaded = True
 
     def fleet(self, view: View, now: datetime) -> Fleet:
-        return Fleet(view, self.policy, now, self._incidents, self._peer_stats)
+        return Fleet(view, self.policy, now, self.incidents.history, self._peer_stats)
 
     def observe(self, fleet: Fleet, names: Collection[str], now: datetime) -> list[NodeContext]:
         """Take the nodes' fresh reports into history, and into the statistics of their peers."""
@@ -144,12 +149,14 @@ class Reconciler:
     def tidy(self, view: View, now: datetime) -> None:
         """Close the records of Nodes that are gone. Only a live list proves that one is."""
         self._journal.forget_before(self._window_start(now))
-        self._incidents.forget_old(now)
-        if not view.live or Kind.NODE in view.unread:
-            return
+        self.incidents.history.forget_old(now)
+        if view.live and Kind.NODE not in view.unread:
+            self._close_gone_machines(view, now)
+        self._save_incidents(self.incidents.unsaved_nodes())  # what an outage has left
+
+    def _close_gone_machines(self, view: View, now: datetime) -> None:
         histories = self.inventories.histories
-        troubled = self.outage.attempt(self._store.nodes_with_open_incidents, dry_run=self.dry_run)
-        for name in set(histories).union(troubled or ()):
+        for name in self.incidents.nodes().union(histories):
             node, history = view.nodes.get(name), histories.get(name)
             if node is None and (Kind.NODE, name) not in view.malformed:
                 self.close_node(name, now)
@@ -163,12 +170,13 @@ class Reconciler:
         return not self.dry_run and self.outage.attempt(self._store.prune, before) != 0
 
     def close_node(self, name: str, now: datetime) -> None:
-        self._incidents.close_node(name, now)
+        self.incidents.close_node(name, now)
         self._peer_stats.forget(name)
         self._unrecorded.forget(name)
         self.timelines.forget(name)
         self._unread_reports.pop(name, None)
         self._close_machine(name, now)
+        self._save_incidents([name])
 
     def _close_machine(self, name: str, now: datetime) -> None:
         with self.confinement.trying("close its records", name):
@@ -182,7 +190,7 @@ class Reconciler:
         under_way: Iterable[Step] = (),
     ) -> Plans:
         for node in nodes:
-            self._incidents.update(node.name, node.findings, now, conclusive=node.conclusive)
+            self.incidents.update_history(node.name, node.proven, now, conclusive=node.conclusive)
         budget = Budget(fleet, under_way, self.urgent)
         if self.breaker or any(node.findings for node in nodes) or breaker_tripped(fleet.view):
             self.breaker = self._breaker_cause(budget, fleet.view, now)
@@ -207,10 +215,21 @@ class Reconciler:
     ) -> list[Attempt]:
         """Commits the nodes' incidents, and `steps` as intents. One not returned must not run."""
         self.catch_up()
+        for node in nodes:
+            if node.findings or self.incidents.open_on(node.name):
+                self._to_gather[node.name] = self.incidents.update(
+                    node.name,
+                    node.findings,
+                    now,
+                    proven=node.proven,
+                    conclusive=node.conclusive,
+                    machine=machine_of(node.context.object).key,
+                    plan=plans[node.name],
+                )
         attempts: list[Attempt] = []
 
         def commit(some: Sequence[NodeDiagnosis]) -> None:
-            attempts.extend(self.outage.attempt(self._commit, some, plans, steps, now) or ())
+            attempts.extend(self.outage.attempt(self._commit, some, steps, now) or ())
 
         self._unrecorded.record(nodes, lambda node: node.name, commit)
         for attempt in () if self.dry_run else attempts:
@@ -218,52 +237,48 @@ class Reconciler:
         return attempts
 
     def _commit(
-        self, nodes: Sequence[NodeDiagnosis], plans: Plans, steps: list[Step], now: datetime
+        self, nodes: Sequence[NodeDiagnosis], steps: list[Step], now: datetime
     ) -> list[Attempt]:
-        names = [node.name for node in nodes]
-        findings: dict[str | None, list[Finding]] = {n.name: n.findings for n in nodes}
-        inconclusive = {node.name for node in nodes if not node.conclusive}
-        planned = [step for name in names for step in plans[name]]
+        names = {node.name for node in nodes}
         evidence = {finding.id: finding.evidence for node in nodes for finding in node.findings}
-        steps = [step for step in steps if step.node in findings]
-        intents = [(step, evidence.get(step.finding_id, _NO_EVIDENCE)) for step in steps]
+        intents = [(s, evidence.get(s.finding_id, _NO_EVIDENCE)) for s in steps if s.node in names]
         store, dry_run = self._store, self.dry_run
+        unsaved = self.incidents.unsaved(node.name for node in nodes)
         with store.batch():
-            incidents = self._sync(findings, now, inconclusive)
-            store.note_blocked(planned, names, dry_run=dry_run)
-            attempts = store.record_intents(intents, now, dry_run=dry_run)
-        self._committed |= incidents
+            ids = store.save_incidents(unsaved, dry_run=dry_run)
+            rows = dict(zip(unsaved, ids, strict=True))
+
+            def incident_of(step: Step) -> int | None:
+                incident = self.incidents.open_for(step)
+                return rows.get(incident, incident.id) if incident else None
+
+            attempts = store.record_intents(intents, now, dry_run=dry_run, incident_of=incident_of)
+        self.incidents.mark_saved(unsaved, ids)
         return attempts
 
-    def _sync(
-        self,
-        findings: dict[str | None, list[Finding]],
-        now: datetime,
-        inconclusive: Collection[str] = (),
-    ) -> dict[str | None, dict[int, str]]:
-        """Each node's incidents that are open, or were until now."""
-        open_on = partial(self._store.open_incidents, dry_run=self.dry_run)
-        before = {node: open_on(node) for node in findings}
-        self._store.sync_incidents(findings, now, dry_run=self.dry_run, keep_open=inconclusive)
-        return {node: before[node] | open_on(node) for node in findings}
+    def _save_incidents(self, nodes: Iterable[str | None]) -> None:
+        for node in nodes:
+            unsaved = self.incidents.unsaved([node])
+            with self.confinement.trying("record its incidents", node):
+                ids = self.outage.attempt(self._store.save_incidents, unsaved, dry_run=self.dry_run)
+                if ids is not None:
+                    self.incidents.mark_saved(unsaved, ids)
+            if not self.outage.error:
+                self.incidents.drop_unsaved_closed(node)
 
     def gather_timelines(self, nodes: list[NodeDiagnosis], now: datetime) -> None:
         """After `record`, and after its steps are handed over: none waits for this."""
         for node in nodes:
-            context, name = node.context, node.name
-            if (incidents := self._committed.pop(name, None)) is not None:
-                with self.confinement.trying("gather its timelines", name):
-                    self.timelines.gather(context.view, node, node.findings, incidents, now)
-                    self.timelines.holders.forget_old(name, now)
+            name, view = node.name, node.context.view
+            with self.confinement.trying("gather its timelines", name):
+                self.timelines.gather(view, node, node.findings, self._to_gather.pop(name, ()), now)
+                self.timelines.holders.forget_old(name, now)
 
     def record_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
-        with self.confinement.trying("record its incidents"):
-            self.outage.attempt(self._commit_cluster, view, findings, now)
-
-    def _commit_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
-        with self._store.batch():
-            incidents = self._sync({None: [each.cut() for each in findings]}, now)[None]
-        self.timelines.gather(view, None, findings, incidents, now)
+        incidents = self.incidents.update(None, [each.cut() for each in findings], now)
+        self._save_incidents([None])
+        with self.confinement.trying("gather its timelines"):
+            self.timelines.gather(view, None, findings, incidents, now)
 
     def conclude(
         self, attempt: Attempt, outcome: Outcome, detail: str | None, now: datetime

@@ -1,9 +1,10 @@
 """Gather what open incidents have to add, and write it once the round's steps are on their way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 from remediator.confinement import Confinement
 from remediator.context.diagnosis import NodeDiagnosis
@@ -11,8 +12,9 @@ from remediator.context.node import NodeContext
 from remediator.model.catalog import Severity
 from remediator.model.clock import Clock
 from remediator.model.finding import Finding
+from remediator.model.incidents import Incident
 from remediator.model.objects import Pod
-from remediator.model.timeline import InvolvedPod, normalized, reasons_of
+from remediator.model.timeline import InvolvedPod, Reason, normalized, reasons_of
 from remediator.model.view import Kind, View
 from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.holders import Holders, finished_at, started_at
@@ -22,15 +24,23 @@ from remediator.store.store import Store
 from remediator.store.timelines import Addition
 
 _BATCH = 100
+_MOST_UNWRITTEN = 20_000  # in an outage. What has no room is gathered again later.
+
+
+class _Unwritten(NamedTuple):
+    incident: Incident  # which may have no row yet
+    at: datetime
+    reasons: Sequence[Reason]
+    pods: Sequence[InvolvedPod]
 
 
 @dataclass
-class _Noted:
+class _Gathered:
     """What was last gathered for an incident, so that a look with no news costs no SQL."""
 
     reasons: Sequence[tuple[object, str]] = field(default_factory=list)
     pods: dict[str, int] = field(default_factory=dict)
-    running: list[InvolvedPod] | None = None  # on its record; None until that is read
+    running: list[InvolvedPod] | None = None  # on its record; None before the first addition
 
 
 class Timelines:
@@ -43,57 +53,64 @@ class Timelines:
         clock: Clock,
     ) -> None:
         self.holders, self.owners = holders, Owners(clock)
-        self.unwritten: list[tuple[str | None, Addition]] = []
+        self.unwritten: list[_Unwritten] = []
         self._store = store
         self._outage = outage
         self._unrecorded = RecordFailures("timeline", confinement, clock)
-        self._noted: dict[str | None, dict[int, _Noted]] = {}
+        self._gathered: dict[str | None, dict[Incident, _Gathered]] = {}
 
     def gather(
         self,
         view: View,
         diagnosis: NodeDiagnosis | None,
         findings: Sequence[Finding],
-        incidents: Mapping[int, str],
+        incidents: Sequence[Incident],
         now: datetime,
     ) -> None:
-        """`incidents` are open, or closed in this round, with their findings' ids.
-
-        With no `diagnosis` they are the cluster's.
-        """
+        """`incidents` are open, or have just closed. With no `diagnosis`, the cluster's."""
         context, proven = (diagnosis.context, diagnosis.proven) if diagnosis else (None, [])
         node = context.name if context else None
-        before, by_id = self._noted.pop(node, {}), {finding.id: finding for finding in findings}
+        before, by_id = self._gathered.pop(node, {}), {finding.id: finding for finding in findings}
         if not incidents:
             self.owners.forget(node)
             return
         proofs = {finding.id: finding for finding in proven}
-        self._noted[node] = {each: before.get(each) or _Noted() for each in incidents}
-        for incident, noted in self._noted[node].items():
-            finding = by_id.get(incidents[incident])
+        self._gathered[node] = {each: before.get(each) or _Gathered() for each in incidents}
+        for incident, gathered in self._gathered[node].items():
+            if len(self.unwritten) >= _MOST_UNWRITTEN:
+                return
+            key = incident.finding.id
+            finding = None if incident.closed_at else by_id.get(key)
             reasons = reasons_of(finding, proofs.get(finding.id)) if finding else []
-            versions = filter(None, (proofs.get(incidents[incident]), finding))
+            versions = filter(None, (proofs.get(key), finding))
             names = [name for each in versions for name in each.pods]
-            names += diagnosis.all_pods.get(incidents[incident], ()) if diagnosis else ()
+            names += diagnosis.all_pods.get(key, ()) if diagnosis else ()
             pods = list(self._pods(view, context, finding, names, now)) if finding else []
             texts = [(each.rating, normalized(each)) for each in reasons]
             states = {pod.key: _state(pod) for pod in pods}
-            pods = [pod for pod in pods if noted.pods.get(pod.key) != states[pod.key]]
-            ending = noted.running is None or any(_end(view, now, p) for p in noted.running)
-            if pods or ending or (texts and texts != noted.reasons):
-                self.unwritten.append((node, Addition(incident, now, reasons, pods)))
-            noted.reasons, noted.pods = texts, states
+            pods = [pod for pod in pods if gathered.pods.get(pod.key) != states[pod.key]]
+            ending = gathered.running is None or any(_end(view, now, p) for p in gathered.running)
+            if pods or ending or (texts and texts != gathered.reasons):
+                self.unwritten.append(_Unwritten(incident, now, reasons, pods))
+                gathered.running = []  # until it is written
+            gathered.reasons, gathered.pods = texts, states
 
     def write_some(self, view: View, now: datetime) -> None:
-        def write(some: Sequence[tuple[str | None, Addition]]) -> None:
-            additions, end = [addition for _, addition in some], partial(_end, view, now)
+        def write(some: Sequence[_Unwritten]) -> None:
+            additions = [Addition(row, *each[1:]) for each in some if (row := each.incident.id)]
+            end = partial(_end, view, now)
             running = self._outage.attempt(self._store.append_to_timelines, additions, end)
-            for node, addition in some if running is not None else ():
-                if noted := self._noted.get(node, {}).get(addition.incident):
-                    noted.running = (running or {}).get(addition.incident, [])
+            if running is None:
+                return
+            for incident, *_ in some:
+                on_node = self._gathered.get(incident.node, {})
+                if incident.id is None:  # the store refused it, so all is gathered again
+                    on_node.pop(incident, None)
+                elif gathered := on_node.get(incident):
+                    gathered.running = running.get(incident.id, [])
 
         batch = self.unwritten[:_BATCH]
-        self._unrecorded.record(batch, lambda each: each[0] or "cluster", write)
+        self._unrecorded.record(batch, lambda each: each.incident.node or "cluster", write)
         if not self._outage.error:
             del self.unwritten[: len(batch)]
 
@@ -102,7 +119,7 @@ class Timelines:
             self.write_some(view, now)
 
     def forget(self, node: str) -> None:
-        self._noted.pop(node, None)
+        self._gathered.pop(node, None)
         self._unrecorded.forget(node)
         self.holders.forget(node)
         self.owners.forget(node)

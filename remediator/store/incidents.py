@@ -1,214 +1,91 @@
-"""An incident is a finding from when it appears until it is gone."""
+"""Records the incidents that the tracker opens and closes, and gives them back at a start."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
 
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
-from remediator.model.history import PastIncident
-from remediator.model.step import Step
+from remediator.model.history import Machine, PastIncident
+from remediator.model.incident_history import joined
+from remediator.model.incidents import SUBSTANCE, Incident
 from remediator.store import timelines
-from remediator.store.columns import storable
-from remediator.store.database import Database
 from remediator.store.tables import incidents
 
-# Past this many, reading every open incident is quicker than naming the nodes.
-_MOST_NODES_NAMED = 500
-_MOST_DEVICES = 1024
-
-
-class _Substance(NamedTuple):
-    """A finding without its wording, which changes with every age and restart count."""
-
-    code: str
-    severity: str
-    confidence: str
-    pods: tuple[str, ...]
-    devices: tuple[str, ...]
-    caused_by: str | None
-
-
-class _Open(NamedTuple):
-    id: int
-    substance: _Substance
-    blocked: tuple[str | None, str | None]
-    peak: str
-    certain_devices: tuple[str, ...]
-
-
-_ByNode = dict[str | None, dict[str, _Open]]  # then by finding id
-
+_MOST_IDS_NAMED = 500  # past this, reading every open incident is quicker
+_OF_THE_FINDING = (*SUBSTANCE, "summary", "evidence", "fix")
 
 # Built once: building a statement takes longer than running it, and a cordon waits for these.
-_HELD: tuple[str, ...] = (
-    "id",
-    "node",
-    "finding_id",
-    "blocked_by",
-    "blocked_reason",
-    "earlier_peak",
-)
-_HELD += ("earlier_devices", *_Substance._fields)
-_ALL_OPEN = select(*incidents.c[_HELD]).filter_by(closed_at=None, dry_run=bindparam("dry_run"))
-_OPEN_ON_NODES = _ALL_OPEN.where(incidents.c.node.in_(bindparam("nodes", expanding=True)))
-_OPEN_ON_CLUSTER = _ALL_OPEN.where(incidents.c.node.is_(None))
-_INSERT = insert(incidents).returning(*incidents.c[_HELD])
-_UPDATE = update(incidents).filter_by(id=bindparam("incident"), closed_at=None)
+_KEYS = select(*incidents.c["id", "node", "finding_id", "opened_at"])
+_ALL_OPEN = _KEYS.filter_by(closed_at=None, dry_run=bindparam("dry_run"))
+_OPEN = _ALL_OPEN.where(incidents.c.finding_id.in_(bindparam("ids", expanding=True)))
+_INSERT = insert(incidents).returning(incidents.c.id)
+_UPDATE = update(incidents).filter_by(id=bindparam("incident"))
 
 
-class _Edits(NamedTuple):
-    opened: list[Finding]
-    updated: list[tuple[_Open, Finding]]
-    closed: list[int]
+def save(connection: Connection, changed: Sequence[Incident], *, dry_run: bool) -> list[int]:
+    """Gives each one's row. Saving twice adds nothing.
 
-
-class OpenIncidents:
-    """The open incidents of live runs, or those of dry runs.
-
-    What it remembers only tells whether to write. What to write is decided under the lock, since
-    another process may have written it already.
+    Rows are looked up under the lock: another process may have written one, and so may a commit
+    of ours whose answer was lost.
     """
-
-    def __init__(self, database: Database, *, dry_run: bool) -> None:
-        self._database = database
-        self._dry_run = dry_run
-        self._remembered: _ByNode | None = None
-        # Where a write failed. A commit whose answer was lost may have happened all the same.
-        self._unsure: set[str | None] = set()
-
-    def nodes(self) -> set[str]:
-        return {node for node in (*self._known(), *self._unsure) if node is not None}
-
-    def id_of(self, node: str, finding_id: str) -> int | None:
-        incident = self._known().get(node, {}).get(finding_id)
-        return incident.id if incident else None
-
-    def on(self, node: str | None) -> dict[int, str]:
-        return {each.id: finding_id for finding_id, each in self._known().get(node, {}).items()}
-
-    def sync(
-        self,
-        findings: Mapping[str | None, Sequence[Finding]],
-        now: datetime,
-        keep_open: Collection[str],
-    ) -> None:
-        def edits(held: _ByNode, node: str | None) -> _Edits:
-            return _edits(held.get(node, {}), findings[node], node in keep_open)
-
-        nodes = [
-            node for node in findings if node in self._unsure or any(edits(self._known(), node))
-        ]
-        if not nodes:
-            return
-        self._unsure.update(nodes)
-        with self._database.writing() as connection:
-            held = self._load(connection, nodes)
-            new_rows, edited = [], []
-            for node in nodes:
-                opened, updated, closed = edits(held, node)
-                common = {"node": node, "dry_run": self._dry_run, "opened_at": now}
-                new_rows += [_row(finding, now) | common for finding in opened]
-                for incident, finding in updated:
-                    devices = incident.certain_devices[:_MOST_DEVICES]
-                    kept = {"node": node, "earlier_peak": incident.peak, "earlier_devices": devices}
-                    _update(connection, incident.id, _row(finding, now) | kept)
-                for incident_id in closed:
-                    _update(connection, incident_id, _closing(now))
-                if updated or closed:
-                    edited.append(node)
-                    del held[node]
-            held |= self._load(connection, edited)
-            if new_rows:
-                _gather(connection.execute(_INSERT, new_rows), into=held)
-        self._remember(nodes, held)
-
-    def note_blocked(self, steps: Sequence[Step], nodes: Collection[str]) -> None:
-        first = {
-            step.finding_id: (
-                step.blocked_by,
-                step.blocked_reason and storable(step.blocked_reason),
-            )
-            for step in reversed(steps)
-            if step.blocked_by
-        }
-        edits = [
-            (node, finding_id, incident._replace(blocked=blocked))
-            for node in nodes
-            for finding_id, incident in self._known().get(node, {}).items()
-            if (blocked := first.get(finding_id, (None, None))) != incident.blocked
-        ]
-        if not edits:
-            return
-        newly_unsure = {node for node, _, _ in edits} - self._unsure
-        self._unsure |= newly_unsure
-        with self._database.writing() as connection:
-            for _, _, incident in edits:
-                rail, reason = incident.blocked
-                _update(connection, incident.id, {"blocked_by": rail, "blocked_reason": reason})
-        for node, finding_id, incident in edits:
-            self._known()[node][finding_id] = incident
-        self._unsure -= newly_unsure
-
-    def forget(self) -> None:
-        self._remembered = None
-
-    def reread(self, node: str) -> None:
-        if node in (self._remembered or ()) or node in self._unsure:
-            with self._database.reading() as connection:
-                self._remember([node], self._load(connection, [node]))
-
-    def _known(self) -> _ByNode:
-        if self._remembered is None:
-            with self._database.reading() as connection:
-                self._remembered = self._load(connection, None)
-        return self._remembered
-
-    def _remember(self, nodes: Sequence[str | None], held: _ByNode) -> None:
-        self._unsure.difference_update(nodes)
-        for node in nodes:
-            if node in held:
-                self._known()[node] = held[node]
-            else:
-                self._known().pop(node, None)
-
-    def _load(self, connection: Connection, nodes: Sequence[str | None] | None) -> _ByNode:
-        held: _ByNode = {}
-        whose = {"dry_run": self._dry_run}
-        if nodes is None or len(nodes) > _MOST_NODES_NAMED:
-            _gather(connection.execute(_ALL_OPEN, whose), into=held)
-            return held if nodes is None else {n: held[n] for n in nodes if n in held}
-        if named := [node for node in nodes if node is not None]:
-            _gather(connection.execute(_OPEN_ON_NODES, {**whose, "nodes": named}), into=held)
-        if None in nodes:
-            _gather(connection.execute(_OPEN_ON_CLUSTER, whose), into=held)
-        return held
+    named = [incident.finding.id for incident in changed]
+    query = _OPEN if len(named) <= _MOST_IDS_NAMED else _ALL_OPEN
+    rows = connection.execute(query, {"dry_run": dry_run, "ids": named})
+    open_rows = {(row.node, row.finding_id): row for row in rows}
+    ids = []
+    for incident in changed:
+        key, values = (incident.node, incident.finding.id), _row(incident)
+        if key in open_rows and _is_row_of(open_rows[key], incident):
+            ids.append(open_rows.pop(key).id)
+            connection.execute(_UPDATE, values | {"incident": ids[-1]})
+        else:
+            ids.append(_add(connection, incident, values, dry_run))
+        if incident.machine_gone and incident.closed_at:
+            timelines.end_pods(connection, [ids[-1]], incident.closed_at)
+    return ids
 
 
-def _gather(rows: Iterable[Sequence[Any]], *, into: _ByNode) -> None:
-    for incident_id, node, finding_id, rail, reason, earlier, devices, *rest in rows:
-        substance = _Substance(*rest)
-        # A card's record rests on these, and a mere suspicion may be a tenant's word.
-        certain = substance.devices if substance.confidence == Confidence.CONFIRMED else ()
-        so_far = peak(earlier, substance.severity), joined(devices, certain)
-        incident = _Open(incident_id, substance, (rail, reason), *so_far)
-        into.setdefault(node, {})[finding_id] = incident
+def _is_row_of(row: Row[Any], incident: Incident) -> bool:
+    """Not if it is the row of a relapse."""
+    closed_at = incident.closed_at
+    return bool(not closed_at or row.opened_at == incident.opened_at or row.opened_at < closed_at)
 
 
-def peak(earlier: str | None, present: str) -> str:
-    return next((each.value for each in Severity if each in (earlier, present)), present)
+def _add(connection: Connection, incident: Incident, values: dict[str, Any], dry_run: bool) -> int:
+    identity = {
+        "dry_run": dry_run,
+        "node": incident.node,
+        "finding_id": incident.finding.id,
+        "opened_at": incident.opened_at,
+    }
+    if incident.closed_at:
+        same = select(incidents.c.id).filter_by(**identity).where(incidents.c.closed_at.isnot(None))
+        if closed := incident.id or connection.scalar(same):
+            return closed
+    values |= identity | {"code": incident.finding.code}
+    return int(connection.execute(_INSERT, values).scalar_one())
 
 
-def joined(earlier: Iterable[str], present: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*earlier, *present)))
+def close_with_machine(
+    connection: Connection, node: str, machine: Machine | None, now: datetime
+) -> None:
+    """Of live and dry runs alike: whoever opened one may never run again to close it."""
+    still_open = select(incidents.c.id).filter_by(node=node, closed_at=None)
+    if machine:
+        ours = incidents.c.machine == machine.key
+        still_open = still_open.where(or_(ours, incidents.c.machine.is_(None)))
+    if ids := connection.scalars(still_open).all():
+        timelines.end_pods(connection, ids, now)
+        closing = {"closed_at": now, "updated_at": now, "blocked_by": None, "blocked_reason": None}
+        connection.execute(update(incidents).where(incidents.c.id.in_(ids)), closing)
 
 
-def close_all(connection: Connection, node: str, now: datetime) -> None:
-    """Those of live and dry runs alike."""
-    timelines.end_all(connection, node, now)
-    connection.execute(update(incidents).filter_by(node=node, closed_at=None), _closing(now))
+def read_open(connection: Connection, *, dry_run: bool) -> list[Incident]:
+    query = select(incidents).filter_by(closed_at=None, dry_run=dry_run).order_by(incidents.c.id)
+    return list(map(_incident, connection.execute(query)))
 
 
 def read_past(connection: Connection, since: datetime, *, dry_run: bool) -> list[PastIncident]:
@@ -230,43 +107,33 @@ def read_past(connection: Connection, since: datetime, *, dry_run: bool) -> list
     ]
 
 
-def _edits(held: dict[str, _Open], findings: Sequence[Finding], keep_open: bool) -> _Edits:
-    found = {finding.id: finding for finding in findings}
-    return _Edits(
-        opened=[finding for key, finding in found.items() if key not in held],
-        updated=[
-            (held[key], finding)
-            for key, finding in found.items()
-            if key in held and held[key].substance != _substance(finding)
-        ],
-        closed=[
-            incident.id
-            for key, incident in held.items()
-            if key not in found and (not keep_open or incident.substance.code == Code.REPORT_STALE)
-        ],
+def _row(incident: Incident) -> dict[str, Any]:
+    rail, reason = incident.blocked
+    return {name: getattr(incident.recorded, name) for name in _OF_THE_FINDING} | {
+        "machine": incident.machine,
+        "updated_at": incident.updated_at,
+        "closed_at": incident.closed_at,
+        "blocked_by": rail,
+        "blocked_reason": reason,
+        "earlier_peak": incident.earlier_peak,
+        "earlier_devices": incident.earlier_devices,
+    }
+
+
+def _incident(row: Row[Any]) -> Incident:
+    fields = {name: getattr(row, name) for name in _OF_THE_FINDING}
+    fields |= {"severity": Severity(row.severity), "confidence": Confidence(row.confidence)}
+    # After a downgrade the code may be one that this release cannot check for. Its row keeps it.
+    code = Code(row.code) if row.code in list(Code) else Code.CHECK_FAILED
+    finding = Finding(id=row.finding_id, code=code, node=row.node, **fields)
+    return Incident(
+        id=row.id,
+        finding=finding,
+        recorded=finding,
+        machine=row.machine,
+        opened_at=row.opened_at,
+        updated_at=row.updated_at,
+        blocked=(row.blocked_by, row.blocked_reason),
+        earlier_peak=row.earlier_peak,
+        earlier_devices=row.earlier_devices,
     )
-
-
-def _substance(finding: Finding) -> _Substance:
-    return _Substance(
-        finding.code,
-        finding.severity,
-        finding.confidence,
-        tuple(map(storable, finding.pods)),
-        tuple(map(storable, finding.devices)),
-        finding.caused_by,
-    )
-
-
-def _row(finding: Finding, now: datetime) -> dict[str, Any]:
-    names = (*_Substance._fields, "summary", "evidence", "fix")
-    row = {name: getattr(finding, name) for name in names}
-    return row | {"finding_id": finding.id, "updated_at": now}
-
-
-def _closing(now: datetime) -> dict[str, Any]:
-    return {"closed_at": now, "updated_at": now, "blocked_by": None, "blocked_reason": None}
-
-
-def _update(connection: Connection, incident_id: int, values: dict[str, Any]) -> None:
-    connection.execute(_UPDATE, values | {"incident": incident_id})

@@ -44,7 +44,7 @@ def record(connection: Connection, observation: Observation) -> LastObserved | N
             return None
         if held:
             machines.close(connection, held, stamp.at)
-            incidents.close_all(connection, machine.node, stamp.at)
+            incidents.close_with_machine(connection, machine.node, held.history.machine, stamp.at)
         held = machines.create(connection, machine, stamp)
     uuids = [gpu.uuid for gpu in report.gpus if gpu.uuid]
     elsewhere = machines.last_seen_elsewhere(connection, machine.node, uuids)

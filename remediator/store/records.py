@@ -8,9 +8,10 @@ from msgspec import Struct
 from sqlalchemy import Connection, RowMapping, Select, Table, func, select
 
 from remediator.model.errors import UserFacingError
+from remediator.model.incident_history import joined
+from remediator.model.incidents import peak
 from remediator.model.inventory import device_key
 from remediator.model.timeline import SUMMARY
-from remediator.store.incidents import joined, peak
 from remediator.store.tables import (
     CURRENT,
     actions,

@@ -1,15 +1,15 @@
 """What the loop and the commands ask of the database. Slack's outbox is apart."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Self
 
 from msgspec.structs import replace
 from sqlalchemy import insert, inspect, select
 
-from remediator.model.finding import Finding
 from remediator.model.history import MachineHistory, PastIncident
+from remediator.model.incidents import Incident
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.text import printable
 from remediator.model.timeline import InvolvedPod
@@ -42,9 +42,6 @@ class Store:
         self._database = database
         self._cluster = cluster
         self._seen: dict[str, LastObserved] = {}
-        self._incidents = {
-            dry_run: incidents.OpenIncidents(database, dry_run=dry_run) for dry_run in (False, True)
-        }
 
     @classmethod
     def open(cls, url: str | None, *, read_only: bool = False) -> Self:
@@ -67,7 +64,6 @@ class Store:
         migrate.prepare(self._database)
         if self._cluster:
             self.claim(self._cluster)
-        self._forget_incidents()
 
     def close(self) -> None:
         self._database.close()
@@ -122,8 +118,6 @@ class Store:
             recorded = record(connection, observation)
         if recorded is None:
             return MachineHistory(machine=machine)
-        if seen is None:
-            self._reread_incidents(machine.node)
         history = replace(recorded.history, machine=machine)
         self._seen[machine.node] = recorded._replace(history=history)
         return history
@@ -137,15 +131,9 @@ class Store:
                 self._seen.pop(observation.machine.node, None)
             raise
 
-    @contextmanager
-    def batch(self) -> Iterator[None]:
+    def batch(self) -> AbstractContextManager[None]:
         """All that is written inside it is committed at its end, or none of it is."""
-        try:
-            with self._database.batch():
-                yield
-        except Exception:
-            self._forget_incidents()
-            raise
+        return self._database.batch()
 
     def close_machine(self, node: str, now: datetime) -> None:
         """The Node is gone, and with it its placements and incidents."""
@@ -156,27 +144,20 @@ class Store:
             if not (held and seen and held.history.machine != as_stored(seen.history.machine)):
                 if held:
                     machines.close(connection, held, now)
-                incidents.close_all(connection, node, now)
+                machine = held.history.machine if held else None
+                incidents.close_with_machine(connection, node, machine, now)
         self._seen.pop(node, None)
-        self._reread_incidents(node)
 
-    def sync_incidents(
-        self,
-        findings: Mapping[str | None, Sequence[Finding]],
-        now: datetime,
-        *,
-        dry_run: bool,
-        keep_open: Collection[str] = (),
-    ) -> None:
-        """Makes the incidents of each given node (None: the cluster) match its findings.
+    def save_incidents(self, changed: Sequence[Incident], *, dry_run: bool) -> list[int]:
+        """Gives their ids, which stand once the batch is committed."""
+        if not changed:
+            return []
+        with self._database.writing() as connection:
+            return incidents.save(connection, changed, dry_run=dry_run)
 
-        We cannot tell how the nodes in `keep_open` are, so only report-stale closes there.
-        """
-        self._incidents[dry_run].sync(findings, now, keep_open)
-
-    def open_incidents(self, node: str | None, *, dry_run: bool) -> dict[int, str]:
-        """Their findings' ids, by their own."""
-        return self._incidents[dry_run].on(node)
+    def open_incidents(self, *, dry_run: bool) -> list[Incident]:
+        with self._database.reading() as connection:
+            return incidents.read_open(connection, dry_run=dry_run)
 
     def append_to_timelines(
         self, additions: Sequence[timelines.Addition], end: timelines.End
@@ -185,29 +166,28 @@ class Store:
         with self._database.writing() as connection:
             return timelines.append(connection, additions, end)
 
-    def nodes_with_open_incidents(self, *, dry_run: bool) -> set[str]:
-        return self._incidents[dry_run].nodes()
-
     def past(self, since: datetime, *, dry_run: bool = False) -> list[PastIncident]:
         """Incidents that are open, or closed after `since`, oldest first."""
         with self._database.reading() as connection:
             return incidents.read_past(connection, since, dry_run=dry_run)
 
-    def note_blocked(self, steps: Sequence[Step], nodes: Collection[str], *, dry_run: bool) -> None:
-        """Marks each open incident of these nodes with the rail of its first blocked step."""
-        self._incidents[dry_run].note_blocked(steps, nodes)
-
     def record_intents(
-        self, intents: Sequence[tuple[Step, Sequence[str]]], now: datetime, *, dry_run: bool
+        self,
+        intents: Sequence[tuple[Step, Sequence[str]]],
+        now: datetime,
+        *,
+        dry_run: bool,
+        incident_of: Callable[[Step], int | None] = lambda _: None,
     ) -> list[Attempt]:
         """Commits steps with their evidence. One that a dry run repeats gets its earlier row."""
         if not intents:
             return []
-        ids = [self._incidents[dry_run].id_of(step.node, step.finding_id) for step, _ in intents]
         with self._database.writing() as connection:
             return [
-                journal.add_intent(connection, *intent, now, dry_run=dry_run, open_incident=known)
-                for intent, known in zip(intents, ids, strict=True)
+                journal.add_intent(
+                    connection, step, why, now, dry_run=dry_run, open_incident=incident_of(step)
+                )
+                for step, why in intents
             ]
 
     def record_outcome(
@@ -252,11 +232,3 @@ class Store:
     ) -> list[records.IncidentRecord]:
         with self._database.reading() as connection:
             return records.read_incidents(connection, node, only_open, limit, most_rows)
-
-    def _forget_incidents(self) -> None:
-        for open_incidents in self._incidents.values():
-            open_incidents.forget()
-
-    def _reread_incidents(self, node: str) -> None:
-        for open_incidents in self._incidents.values():
-            open_incidents.reread(node)

@@ -139,6 +139,7 @@ incidents = Table(
     Column("earlier_peak", AnyText),  # the worst severity before the present one
     Column("earlier_devices", TextList),
     Column("timeline_cut", Boolean),  # some reason or pod had no room
+    Column("machine", AnyText),  # its Node's UID and its system UUID
     Index("incidents_by_closing", "closed_at", "node"),
     Index("incidents_by_finding", "finding_id", "id"),
     Index("incidents_by_node", "node", "id"),

@@ -41,11 +41,10 @@ def append(
     return running
 
 
-def end_all(connection: Connection, node: str, now: datetime) -> None:
-    """The machine is gone, and its pods with it."""
-    still_open = select(incidents.c.id).filter_by(node=node, closed_at=None)
+def end_pods(connection: Connection, ids: Collection[int], now: datetime) -> None:
+    """The machine of these incidents is gone, and its pods with it."""
     running = update(incident_pods).filter_by(until=None)
-    connection.execute(running.where(incident_pods.c.incident_id.in_(still_open)), {"until": now})
+    connection.execute(running.where(incident_pods.c.incident_id.in_(ids)), {"until": now})
 
 
 def _append_reasons(

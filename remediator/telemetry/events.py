@@ -2,19 +2,28 @@
 
 from collections.abc import Callable, Iterable
 
-from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.health import fault_reasons
 from remediator.context.node import NodeContext
-from remediator.listener import Health, Listener
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Finding
+from remediator.model.incidents import Incident
 from remediator.model.rail import TEMPORARY
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.model.traits import Trait
 from remediator.model.view import View
+from remediator.notifier import (
+    Attempted,
+    Closed,
+    ClusterChecked,
+    NodeChecked,
+    NodeDeleted,
+    Notification,
+    Opened,
+    Updated,
+)
 from remediator.remedy.engine import wording_of
 from remediator.telemetry.event_sender import Event, Subject
-from remediator.telemetry.said import Said
+from remediator.telemetry.repeats import RepeatFilter
 
 # Strongest first, by the exporter's word for each.
 _NEEDS = {
@@ -25,84 +34,87 @@ _NEEDS = {
 _ACRONYMS = ("gpu", "uuid", "mig")
 
 
-class EventReporter(Listener):
+class EventReporter:
     def __init__(self, send: Callable[[Event], None]) -> None:
         self._send = send
-        self._said = Said()
-        self._seen: set[str] = set()  # nodes, and "" for the cluster
-        self._first_sight = False
-        self._of_cluster: list[Finding] | None = None
+        self._repeats = RepeatFilter()
+        # Of any other node, an earlier process may have sent what we find. None is the cluster.
+        self._checked: set[str | None] = set()
 
-    def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        context = diagnosis.context
-        self._look_at(context.name)
-        for finding in diagnosis.findings:
-            self._found(finding, context.view, [_node_of(context)])
+    def notify(self, event: Notification) -> None:
+        match event:
+            case NodeChecked():
+                self._node_checked(event)
+            case Opened() | Updated():
+                self._found(event.incident.finding, event.view)
+            case Closed():
+                self._closed(event.incident, event.view)
+            case Attempted():
+                self._attempted(event.attempt)
+            case ClusterChecked():
+                self._checked.add(None)
+            case NodeDeleted():
+                self._repeats.forget_node(event.node)
+                self._checked.discard(event.node)
+
+    def _node_checked(self, checked: NodeChecked) -> None:
+        context = checked.diagnosis.context
+        name = context.name
+        for finding in checked.diagnosis.findings:
             need = _need(context, finding)
-            if need and self._said.is_news(finding, need):
+            if need and self._repeats.is_new(name, finding.id, need):
                 reason, limit = _NEEDS[need]
                 message = f"{finding.code}: {finding.summary} {finding.fix} ({limit}.)"
-                self._put([_node_of(context)], reason, message, finding.id, warning=True)
-        for step in plan:
+                subjects = _node_subject(context.view, name)
+                self._put(name, subjects, reason, message, finding.id, warning=True)
+        for step in checked.plan:
             rail = step.blocked_by
             if rail and rail not in TEMPORARY:
                 self._setback(step, "GPURepairBlocked", f"is held by {rail}", step.blocked_reason)
-        for finding in self._said.ended(diagnosis, plan):
-            if finding.severity is not Severity.INFO:
-                message = f"{finding.code} is over."
-                self._put([_node_of(context)], "GPUFindingResolved", message, finding.id)
+        self._repeats.forget_ended(checked)
+        self._checked.add(name)
 
-    def decided_cluster(self, findings: list[Finding]) -> None:
-        self._said.ended_in_cluster(findings)
-        self._of_cluster = findings  # their pods' UIDs come with the view, at the end of the turn
+    def _closed(self, incident: Incident, view: View) -> None:
+        finding = incident.finding
+        if finding.severity is not Severity.INFO and not incident.machine_gone:
+            subjects, message = _node_subject(view, finding.node), f"{finding.code} is over."
+            self._put(finding.node, subjects, "GPUFindingResolved", message, finding.id)
 
-    def attempted(self, attempt: Attempt) -> None:
-        step, self._first_sight = attempt.step, False
+    def _attempted(self, attempt: Attempt) -> None:
+        step = attempt.step
+        self._checked.add(step.node)
         if attempt.outcome is Outcome.DONE:
             wording = wording_of(step.action)
             reason, done = wording.event_reason, wording.done.capitalize()
             message = f"{' '.join(filter(None, (done, step.pod)))} for {step.finding}."
-            self._put(_subjects(step), reason, message, f"{step.finding_id} {attempt.id}")
+            self._put(
+                step.node, _subjects(step), reason, message, f"{step.finding_id} {attempt.id}"
+            )
         elif attempt.outcome in (Outcome.DENIED, Outcome.FAILED):
             self._setback(step, "GPURepairFailed", "failed", attempt.detail)
 
-    def node_gone(self, node: str) -> None:
-        self._said.forget(node)
-        self._seen.discard(node)
-
-    def turned(self, health: Health) -> None:
-        if self._of_cluster is not None:
-            self._look_at("")
-            for finding in self._of_cluster:
-                self._found(finding, health.view, [])
-            self._of_cluster = None
-
-    def _look_at(self, node: str) -> None:
-        self._first_sight = node not in self._seen
-        self._seen.add(node)
-
-    def _found(self, finding: Finding, view: View, subjects: list[Subject]) -> None:
-        state = f"{finding.confidence} {finding.severity}"
-        if not self._said.is_news(finding, state):
-            return
+    def _found(self, finding: Finding, view: View) -> None:
+        subjects = _node_subject(view, finding.node)
         is_info = finding.severity is Severity.INFO
         for pod in () if is_info else filter(None, map(view.pods.get, finding.pods)):
             meta = pod.metadata
             subjects.append(Subject("Pod", meta.namespace, meta.name, meta.uid))
         doubt = "" if finding.confirmed else " (suspected)"
         message = f"{finding.code}{doubt}: {finding.summary} {finding.fix}"
-        identity = f"{finding.id} {state}"
-        self._put(subjects, reason_for(finding.code), message, identity, warning=not is_info)
+        identity = f"{finding.id} {finding.confidence} {finding.severity}"
+        reason = reason_for(finding.code)
+        self._put(finding.node, subjects, reason, message, identity, warning=not is_info)
 
     def _setback(self, step: Step, reason: str, what: str, why: str | None) -> None:
         name = " ".join(filter(None, (step.action, step.pod)))
         identity = f"{step.finding_id} {step.action} {step.pod_uid} {what}"
-        if self._said.is_news(step, identity):
+        if self._repeats.is_new(step.node, step.finding_id, identity):
             message = f"{name} for {step.finding} {what}: {why}"
-            self._put(_subjects(step), reason, message, identity, warning=True)
+            self._put(step.node, _subjects(step), reason, message, identity, warning=True)
 
     def _put(
         self,
+        node: str | None,
         subjects: Iterable[Subject],
         reason: str,
         message: str,
@@ -112,7 +124,7 @@ class EventReporter(Listener):
     ) -> None:
         for subject in subjects:
             event = Event(subject, reason, message, warning, f"{reason} {identity}")
-            self._send(event._replace(maybe_said=self._first_sight))
+            self._send(event._replace(maybe_said=node not in self._checked))
 
 
 def reason_for(code: Code) -> str:
@@ -132,8 +144,9 @@ def _need(context: NodeContext, finding: Finding) -> str | None:
     return next((need for need in _NEEDS if need in needs), "reset")
 
 
-def _node_of(context: NodeContext) -> Subject:
-    return Subject("Node", "", context.name, context.metadata.uid)
+def _node_subject(view: View, name: str | None) -> list[Subject]:
+    node = view.nodes.get(name or "")
+    return [Subject("Node", "", node.name, node.metadata.uid)] if node else []
 
 
 def _subjects(step: Step) -> list[Subject]:

@@ -18,19 +18,26 @@ from prometheus_client.registry import Collector
 from remediator.cluster.lease import Lease
 from remediator.cluster.listing import LISTED_TYPES
 from remediator.context.diagnosis import NodeDiagnosis
-from remediator.listener import Health, Listener
 from remediator.model.catalog import Code
-from remediator.model.finding import Finding
-from remediator.model.history import Change, ChangeKind
+from remediator.model.history import ChangeKind
 from remediator.model.orders import everything_paused
 from remediator.model.rail import RailName
 from remediator.model.remedies import ALWAYS_REMEDIED
-from remediator.model.step import Attempt, Outcome, Step
+from remediator.model.step import Attempt, Outcome
 from remediator.model.view import Lookup
+from remediator.notifier import (
+    Attempted,
+    ClusterChecked,
+    Heartbeat,
+    InventoryChanged,
+    NodeChecked,
+    NodeDeleted,
+    Notification,
+)
 from remediator.remedy.workflows import ACTIONS
 from remediator.telemetry.event_sender import EventSender
 from remediator.telemetry.node_metrics import NodeMetrics, gauge
-from remediator.telemetry.said import Said
+from remediator.telemetry.repeats import RepeatFilter
 
 _REPAIR_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 86400, 7 * 86400)
 
@@ -44,7 +51,7 @@ class Delivery(Protocol):
     def failed(self) -> int: ...
 
 
-class Notifier(Protocol):
+class Slack(Protocol):
     @property
     def delivery(self) -> Delivery: ...
 
@@ -57,15 +64,15 @@ class _LoopState(NamedTuple):
     backlog: int
 
 
-class Metrics(Listener, Collector):
+class Metrics(Collector):
     def __init__(self, *, dry_run: bool) -> None:
         self.lease: Lease | None = None
-        self.notifier: Notifier | None = None
+        self.slack: Slack | None = None
         self.events: EventSender | None = None
         self._dry_run = dry_run
         self._version = version("gpu-warden")
         self._nodes = NodeMetrics(dry_run=dry_run)
-        self._said = Said()
+        self._repeats = RepeatFilter()
         self._loop_state: _LoopState | None = None
         self._worked_on: dict[str, set[str]] = {}  # the ids of findings, by node
 
@@ -87,53 +94,59 @@ class Metrics(Listener, Collector):
         )
         self._start_at_zero()
 
-    def decided(self, diagnosis: NodeDiagnosis, plan: list[Step]) -> None:
-        self._nodes.note(diagnosis, plan)
-        for step in plan:
-            rail = step.blocked_by
-            if rail and self._said.is_news(step, (step.action, step.pod_uid, rail)):
+    def notify(self, event: Notification) -> None:
+        match event:
+            case NodeChecked():
+                self._node_checked(event)
+            case Heartbeat():
+                self._heartbeat(event)
+            case ClusterChecked():
+                self._nodes.note_cluster([incident.finding for incident in event.incidents])
+            case InventoryChanged():
+                self._changes.labels(event.change.kind).inc()
+            case Attempted():
+                self._attempted(event.attempt)
+            case NodeDeleted():
+                self._nodes.forget(event.node)
+                self._repeats.forget_node(event.node)
+                self._worked_on.pop(event.node, None)
+
+    def _node_checked(self, checked: NodeChecked) -> None:
+        self._nodes.note(checked.diagnosis, checked.plan)
+        for step in checked.plan:
+            decision = step.action, step.pod_uid, (rail := step.blocked_by)
+            if rail and self._repeats.is_new(step.node, step.finding_id, decision):
                 self._blocks.labels(rail).inc()
-        self._said.ended(diagnosis, plan)
-        if diagnosis.name in self._worked_on:
-            self._time_repairs(diagnosis)
+        self._repeats.forget_ended(checked)
+        if checked.diagnosis.name in self._worked_on:
+            self._time_repairs(checked.diagnosis)
 
-    def decided_cluster(self, findings: list[Finding]) -> None:
-        self._nodes.note_cluster(findings)
-
-    def changed(self, node: str, change: Change) -> None:
-        self._changes.labels(change.kind).inc()
-
-    def attempted(self, attempt: Attempt) -> None:
+    def _attempted(self, attempt: Attempt) -> None:
         step = attempt.step
         self._actions.labels(step.action, attempt.outcome).inc()
         undoing = ACTIONS[step.action].is_cleanup
         if attempt.outcome is Outcome.DONE and not undoing:
             self._worked_on.setdefault(step.node, set()).add(step.finding_id)
 
-    def node_gone(self, node: str) -> None:
-        self._nodes.forget(node)
-        self._said.forget(node)
-        self._worked_on.pop(node, None)
-
-    def turned(self, health: Health) -> None:
-        view = health.view
+    def _heartbeat(self, heartbeat: Heartbeat) -> None:
+        view = heartbeat.view
         self._turns.inc()
         self._loop_state = _LoopState(
             watches={
                 kind: kind not in view.unread and Lookup(kind, "") not in view.failed_lookups
                 for kind in LISTED_TYPES
             },
-            database_up=health.store_error is None,
-            breaker_tripped=health.breaker is not None,
+            database_up=heartbeat.store_error is None,
+            breaker_tripped=heartbeat.breaker is not None,
             paused=everything_paused(view) is not None,
-            backlog=health.backlog,
+            backlog=heartbeat.backlog,
         )
 
     def stand_by(self) -> None:
         """What we knew of the nodes would only grow old."""
         self._nodes.forget_all()
-        self._said, self._loop_state, self._worked_on = Said(), None, {}
-        self.notifier = None
+        self._repeats, self._loop_state, self._worked_on = RepeatFilter(), None, {}
+        self.slack = None
 
     def collect(self) -> Iterator[Metric]:
         build = [((self._version,), 1)]
@@ -150,8 +163,8 @@ class Metrics(Listener, Collector):
             )
             yield _single("paused", "1 while the whole cluster is paused.", state.paused)
             yield _single("loop_backlog", "Updates that wait for the loop.", state.backlog)
-        if self.notifier:
-            delivery = self.notifier.delivery
+        if self.slack:
+            delivery = self.slack.delivery
             yield _single("notifications_pending", "Slack messages not yet sent.", delivery.pending)
             results = {"sent": delivery.sent, "failed": delivery.failed}
             yield _by_result("notifications", "Calls to Slack: sent or failed.", results)

@@ -6,7 +6,9 @@ from itertools import count
 
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding, finding_id
+from remediator.model.incidents import IncidentTracker
 from remediator.model.step import ActionName, Attempt, Outcome, Step
+from remediator.notifier import ClusterChecked
 from remediator.notify.grouping import NodeSummary
 from remediator.notify.pipeline import Pipeline
 from remediator.notify.settings import slack_settings
@@ -67,6 +69,10 @@ REPAIR = [
     step(ActionName.UNCORDON, STALE),
     step(ActionName.EVICT_POD, PINNED, "ml/train-0"),
 ]
+
+
+def cluster_checked(*findings):
+    return ClusterChecked(IncidentTracker().update(None, findings, Clock().moment))
 
 
 def _call_here(call):

@@ -7,7 +7,7 @@ from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence
 from remediator.model.rail import RailName
 from remediator.model.step import ActionName, Outcome
-from remediator.notify.pipeline import NodeGone
+from remediator.notifier import NodeDeleted
 from tests.notify.conftest import by_webhook, either_way
 from tests.notify.harness import DRIFT, NODE, OLD_DRIFT, PINNED, REPAIR, STALE, finding, step
 
@@ -203,7 +203,7 @@ def test_a_node_that_cannot_be_judged_is_not_called_well(notifier, slack):
 def test_a_deleted_node_is_not_called_repaired(notifier, slack, replaced):
     notifier.see(FAULT)
     notifier.wait(20)
-    notifier.tell(notifier.summary(uid="another") if replaced else NodeGone(NODE))
+    notifier.tell(notifier.summary(uid="another") if replaced else NodeDeleted(NODE))
     notifier.wait(20)
     assert titles(slack) == ["Node deleted: gpu-fault on gpu-1"]
 

@@ -2,23 +2,23 @@
 
 import threading
 
-from remediator.listener import Health
 from remediator.model.catalog import Code
 from remediator.model.view import View
+from remediator.notifier import Heartbeat
 from remediator.notify import notifying
 from remediator.notify.settings import slack_settings
 from remediator.store.outbox import Outbox
 from tests.lab import workloads
 from tests.lab.played_cluster import PlayedCluster
 from tests.lab.waiting import wait_for
-from tests.notify.harness import Clock, SteppedNotifier, finding
+from tests.notify.harness import Clock, SteppedNotifier, cluster_checked, finding
 
 CANNOT_FIT = finding(Code.POD_CANNOT_FIT, None)
 
 
 def test_a_short_run_sends_before_it_ends(live_slack, url):
     with notifying(slack_settings(), url, dry_run=False) as notifier:
-        notifier.decided_cluster([CANNOT_FIT])
+        notifier.notify(cluster_checked(CANNOT_FIT))
     wait_for(lambda: notifier.delivery.sent, "the answer")
     (message,) = live_slack.channel
     assert "Needs a person: pod-cannot-fit" in message.title
@@ -33,8 +33,8 @@ def test_a_slack_that_hangs_holds_up_neither_the_loop_nor_the_outbox(live_slack,
     outbox = Outbox(url, dry_run=False)
     with notifying(slack_settings(), url, dry_run=False) as notifier:
         wait_for(lambda: live_slack.calls, "the call that hangs")
-        notifier.decided_cluster([CANNOT_FIT])
-        notifier.turned(Health(View(live=True), None, None, 0))  # a view with no Node
+        notifier.notify(cluster_checked(CANNOT_FIT))
+        notifier.notify(Heartbeat(View(live=True), None, None, 0))  # a view with no Node
         wait_for(lambda: len(outbox.load()) == 2, "the second incident to be stored")
         assert not live_slack.messages
         answer.set()

@@ -10,6 +10,7 @@ from exporter.report.schema import Gpu, Partition, Reason, Report, Source
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Machine, Stamp
+from remediator.model.incidents import IncidentTracker
 from remediator.model.step import ActionName, Step
 from remediator.store.database import Database
 from remediator.store.observations import Observation
@@ -69,6 +70,25 @@ def finding(key="f1", node="gpu-1", **fields):
         "fix": "Evict it.",
     }
     return Finding(id=key, node=node, **usual | fields)
+
+
+def restored(store, dry_run=False):
+    tracker = IncidentTracker()
+    tracker.restore(store.open_incidents(dry_run=dry_run))
+    return tracker
+
+
+def save(store, tracker, dry_run=False):
+    unsaved = tracker.unsaved(tracker.unsaved_nodes())
+    tracker.mark_saved(unsaved, store.save_incidents(unsaved, dry_run=dry_run))
+
+
+def track(store, findings, now, *, dry_run=False, **options):
+    """As a process that has just started, and finds these on each node."""
+    tracker = restored(store, dry_run)
+    for node, on_node in findings.items():
+        tracker.update(node, on_node, now, **options)
+    save(store, tracker, dry_run)
 
 
 def step(action=ActionName.CORDON, key="f1", **fields):

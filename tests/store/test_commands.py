@@ -7,7 +7,17 @@ from click.testing import CliRunner
 from remediator.cli import remediator
 from remediator.model.step import ActionName, Outcome
 from tests.lab import product
-from tests.store.samples import at, finding, gpu, machine, observe, report, step, uuid
+from tests.store.samples import (
+    at,
+    finding,
+    gpu,
+    machine,
+    observe,
+    report,
+    step,
+    track,
+    uuid,
+)
 
 A, B = uuid(1), uuid(2)
 NASTY = "=HYPERLINK(1)\x1b[2J\n[bold]x"
@@ -18,12 +28,12 @@ def run(store, url):
     observe(store, machine(), report(0, gpu(1, 1, model=NASTY)))
     observe(store, machine(), report(5, gpu(1, 2, model=NASTY)))
     observe(store, machine("gpu-2"), report(1, gpu(1, 3)))
-    store.sync_incidents({"gpu-1": [finding(devices=(A, B), summary=NASTY)]}, at(5), dry_run=False)
-    store.sync_incidents({"gpu-2": [finding("f2", "gpu-2")]}, at(5), dry_run=True)
+    track(store, {"gpu-1": [finding(devices=(A, B), summary=NASTY)]}, at(5))
+    track(store, {"gpu-2": [finding("f2", "gpu-2")]}, at(5), dry_run=True)
     evict = step(ActionName.EVICT_POD, pod="ml/train-0")
     [attempt] = store.record_intents([(evict, ["the id is gone"])], at(6), dry_run=False)
     store.record_outcome(attempt.id, Outcome.DONE, None, at(6))
-    store.sync_incidents({"gpu-1": []}, at(7), dry_run=False)
+    track(store, {"gpu-1": []}, at(7))
 
     def run(*arguments, **environment):
         environment["GPU_WARDEN_DATABASE"] = url.replace("postgresql:", "postgres:")

@@ -16,8 +16,10 @@ from tests.store.samples import (
     machine_states,
     observe,
     report,
+    restored,
     slot,
     statements,
+    track,
     uuid,
 )
 
@@ -101,11 +103,11 @@ def test_two_processes_record_a_change_once_even_if_one_lags(store, other):
 
 def test_a_new_machine_under_an_old_name_starts_afresh(store):
     observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
-    store.sync_incidents({"gpu-1": [finding()]}, at(1), dry_run=False)
+    track(store, {"gpu-1": [finding()]}, at(1))
     history = observe(store, machine(generation=2), report(5, gpu(1, 1)))
     assert (history.missing, history.latest_changes) == ((), ())
     assert kinds(store, uuid=A) == ["first-seen", "machine-gone", "first-seen"]
-    assert store.nodes_with_open_incidents(dry_run=False) == set()
+    assert restored(store).nodes() == set()
     assert store.incidents()[0].closed_at == at(5)
 
 
@@ -121,11 +123,11 @@ def test_a_lagging_process_does_not_undo_a_new_machine(store, other):
 def test_a_deleted_node_leaves_nothing_open_and_stays_deleted(store):
     observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
     observe(store, machine(), report(1, gpu(1, 1)))
-    store.sync_incidents({"gpu-1": [finding()]}, at(1), dry_run=False)
+    track(store, {"gpu-1": [finding()]}, at(1))
     store.close_machine("gpu-1", at(5))
     observe(store, machine(), report(4, gpu(1, 1)))
     assert (store.histories(), store.inventory(), store.incidents(only_open=True)) == ({}, [], [])
-    assert store.nodes_with_open_incidents(dry_run=False) == set()
+    assert restored(store).nodes() == set()
     assert [record.until for record in store.inventory(past=True)] == [at(5), at(1)]
 
 

@@ -6,18 +6,29 @@ import pytest
 from remediator.store import database
 from remediator.store.database import Database, StoreError
 from remediator.store.store import Store
-from tests.store.samples import at, connection_to, finding, gpu, machine, observe, report, step
+from tests.store.samples import (
+    at,
+    connection_to,
+    finding,
+    gpu,
+    machine,
+    observe,
+    report,
+    restored,
+    step,
+    track,
+)
 
 WRITES = (
     lambda store: observe(store, machine(), report(1, gpu(1, 2))),
-    lambda store: store.sync_incidents({"gpu-1": [finding()]}, at(1), dry_run=False),
+    lambda store: track(store, {"gpu-1": [finding()]}, at(1)),
     lambda store: store.record_intents([(step(), [])], at(1), dry_run=False),
 )
 
 
 def outlast(store, outage):
     observe(store, machine(), report(0, gpu(1, 1)))
-    store.sync_incidents({"gpu-1": []}, at(0), dry_run=False)
+    track(store, {"gpu-1": []}, at(0))
     with outage:
         for write in WRITES:
             with pytest.raises(StoreError, match=r"^cannot \w+ the database .*$"):
@@ -78,9 +89,9 @@ def test_a_commit_whose_answer_was_lost_is_put_right(store, monkeypatch):
         for write in WRITES[:2]:
             with pytest.raises(StoreError):
                 write(store)
-    assert store.nodes_with_open_incidents(dry_run=False) == {"gpu-1"}
+    assert restored(store).nodes() == {"gpu-1"}
     history = observe(store, machine(), report(2, gpu(1, 1)))
-    store.sync_incidents({"gpu-1": []}, at(2), dry_run=False)
+    track(store, {"gpu-1": []}, at(2))
     assert store.histories() == {"gpu-1": history}
     assert [incident.closed_at for incident in store.incidents()] == [at(2)]
 

@@ -20,7 +20,15 @@ from remediator.model.timeline import reasons_of
 from remediator.store.outbox import Outbox
 from remediator.store.store import Store
 from remediator.store.timelines import Addition
-from tests.store.samples import at, finding, gpu, machine, observe, report
+from tests.store.samples import (
+    at,
+    finding,
+    gpu,
+    machine,
+    observe,
+    report,
+    track,
+)
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -59,7 +67,7 @@ def test_an_incident_that_was_open_keeps_what_it_said(url, shown):
         old["finding_id"], old["node"], code=Code.GPU_FAULT, severity=Severity.WARNING, pods=()
     )
     with Store.open(url) as store:
-        store.sync_incidents({old["node"]: [eased]}, at(0), dry_run=False)
+        track(store, {old["node"]: [eased]}, at(0))
         addition = Addition(old["id"], at(0), reasons_of(eased), ())
         store.append_to_timelines([addition], lambda pod: None)
         (new,) = store.incidents(node=old["node"])

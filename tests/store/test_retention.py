@@ -3,7 +3,17 @@ from sqlalchemy import func, select
 from remediator.model.timeline import InvolvedPod, reasons_of
 from remediator.store import tables
 from remediator.store.timelines import Addition
-from tests.store.samples import at, connection_to, finding, gpu, machine, observe, report, step
+from tests.store.samples import (
+    at,
+    connection_to,
+    finding,
+    gpu,
+    machine,
+    observe,
+    report,
+    step,
+    track,
+)
 
 
 def prune_all(store, before, batch):
@@ -15,9 +25,9 @@ def test_pruning_keeps_all_that_diagnosis_and_open_incidents_need(store):
     observe(store, machine(), report(0, gpu(1, 1), gpu(2, 9)))
     for minute in range(1, 6):
         history = observe(store, machine(), report(minute, gpu(1, minute + 1)))
-    store.sync_incidents({"gpu-1": [finding(k) for k in "abc"]}, at(0), dry_run=False)
+    track(store, {"gpu-1": [finding(k) for k in "abc"]}, at(0))
     store.record_intents([(step(key=k), []) for k in "abc"], at(0), dry_run=False)
-    store.sync_incidents({"gpu-1": [finding("a")]}, at(1), dry_run=False)
+    track(store, {"gpu-1": [finding("a")]}, at(1))
     store.record_intents([(step(key="b"), [])], at(101), dry_run=False)
 
     batches = prune_all(store, at(100), batch=1)
@@ -33,8 +43,8 @@ def test_a_machine_that_went_long_ago_leaves_no_row(store, url):
     observe(store, machine(), report(0, gpu(1, 1), gpu(2, 2)))
     observe(store, machine(), report(1, gpu(1, 3)))
     store.record_intents([(step(), [])], at(1), dry_run=False)
-    store.sync_incidents({"gpu-1": [finding("f2")]}, at(1), dry_run=False)
-    (incident,) = store.open_incidents("gpu-1", dry_run=False)
+    track(store, {"gpu-1": [finding("f2")]}, at(1))
+    (incident,) = (each.id for each in store.open_incidents(dry_run=False))
     pods = [InvolvedPod(pod=f"ml/{number}", uid=None) for number in range(30)]
     addition = Addition(incident, at(1), reasons_of(finding()), pods)
     store.append_to_timelines([addition], lambda pod: None)

@@ -14,7 +14,16 @@ from remediator.serve import serve
 from remediator.store.pages import Page
 from remediator.store.timelines import Addition
 from remediator.telemetry import logs
-from tests.store.samples import at, finding, gpu, machine, observe, report, uuid
+from tests.store.samples import (
+    at,
+    finding,
+    gpu,
+    machine,
+    observe,
+    report,
+    track,
+    uuid,
+)
 
 
 def get(port, path, source="127.0.0.1", **headers):
@@ -43,7 +52,7 @@ def test_records_are_served_as_they_are_written(store, url):
 
 def test_no_route_and_no_log_line_passes_a_control_character_raw(store, url):
     text = "a\x9b2J\u202eb"
-    store.sync_incidents({"gpu-1": [finding(summary=text)]}, at(0), dry_run=False)
+    track(store, {"gpu-1": [finding(summary=text)]}, at(0))
     with serving(url) as port:
         records = get(port, "/api/v1/incidents")[1]
         refusal = get(port, f"/api/v1/incidents?{quote(text)}=1")[1]
@@ -54,8 +63,8 @@ def test_no_route_and_no_log_line_passes_a_control_character_raw(store, url):
 
 
 def test_timelines_are_served_unless_they_would_not_fit(store, other, url, monkeypatch):
-    store.sync_incidents({"gpu-1": [finding()]}, at(0), dry_run=False)
-    (incident,) = store.open_incidents("gpu-1", dry_run=False)
+    track(store, {"gpu-1": [finding()]}, at(0))
+    (incident,) = (each.id for each in store.open_incidents(dry_run=False))
     pod = InvolvedPod(pod="ml/a\0", uid="\ud800" * 5000, owner=Owner("Job ml/a", 1))
     for process in (store, other):
         addition = Addition(incident, at(0), reasons_of(finding()), [pod])

@@ -18,12 +18,12 @@ from remediator.cluster.updates import Changed, Relisted
 from remediator.cluster.watch import TurnedAway
 from remediator.cluster.writer import Result
 from remediator.context.node import NodeContext
-from remediator.listener import Listener
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy, Rule
 from remediator.model.step import Outcome
 from remediator.model.view import Kind, View
 from remediator.model.windows import Window
+from remediator.notifier import Heartbeat, NodeChecked
 from remediator.reconcile import dispatch, reconciler
 from remediator.reconcile.controller import Controller
 from remediator.reconcile.jobs import Job
@@ -46,10 +46,10 @@ from tests.unit.remedy.scenes import (
 )
 
 
-class Rig(Listener):
-    """The controller's client, its writer and its listener. It never stores a tripped breaker."""
+class Rig:
+    """The controller's client, its writer and its notifier. It never stores a tripped breaker."""
 
-    def __init__(self, store, *, rules=(), listeners=(), new_pool=InlinePool):
+    def __init__(self, store, *, rules=(), notifiers=(), new_pool=InlinePool):
         self.store, self.written, self.heard, self.looked_at = store, [], [], []
         self.clock = clock = ManualClock(make.NOW)
         self.scheduler = ManualScheduler(clock)
@@ -63,7 +63,7 @@ class Rig(Listener):
             "gpu-warden",
             self.reconciler,
             self,
-            [*listeners, self],
+            [*notifiers, self],
             self.scheduler,
             new_pool,
         )
@@ -86,13 +86,14 @@ class Rig(Listener):
     def trip_breaker(self, _):
         pass
 
-    def turned(self, health):
-        self.view = health.view
-
-    def decided(self, diagnosis, plan):
-        self.looked_at.append(diagnosis.name)
-        for finding in diagnosis.findings:
-            self.heard.append((finding.node, finding.code, attention(finding, plan, dry_run=False)))
+    def notify(self, event):
+        if isinstance(event, Heartbeat):
+            self.view = event.view
+        elif isinstance(event, NodeChecked):
+            self.looked_at.append(event.diagnosis.name)
+            for finding in event.diagnosis.findings:
+                needs = attention(finding, event.plan, dry_run=False)
+                self.heard.append((finding.node, finding.code, needs))
 
     def put(self, objects):
         for item in deepcopy([each for each in objects if each["kind"] in LISTED_TYPES]):
@@ -469,7 +470,7 @@ def test_a_value_that_the_database_refuses_is_no_outage(rig, monkeypatch):
     row = incidents._row
     naive = {"updated_at": make.NOW.replace(tzinfo=None)}
     monkeypatch.setattr(
-        incidents, "_row", lambda f, now: row(f, now) | (naive if f.node == "gpu-1" else {})
+        incidents, "_row", lambda each: row(each) | (naive if each.node == "gpu-1" else {})
     )
 
     for _ in range(2):
@@ -490,12 +491,12 @@ def test_a_writer_that_raises_counts_as_a_write_with_no_answer(rig):
     assert (attempt.outcome, "OverflowError" in attempt.detail) == ("failed", True)
 
 
-def test_a_listener_that_raises_stops_neither_the_others_nor_the_repair(rig, caplog):
+def test_a_notifier_that_raises_stops_neither_the_others_nor_the_repair(rig, caplog):
     class Broken:
         def __getattr__(self, name):
             return lambda *_: 1 / 0
 
-    rig = Rig(rig.store, listeners=[Broken()])
+    rig = Rig(rig.store, notifiers=[Broken()])
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))

@@ -19,7 +19,7 @@ from remediator.diagnose.detector import Detector
 from remediator.diagnose.hardware.missing_gpus import describe_reason, missing_gpus
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
-from remediator.model.incidents import REPEAT_WITHIN
+from remediator.model.incident_history import REPEAT_WITHIN
 from remediator.model.owners import owner_chain
 from remediator.model.text import count, moment
 from remediator.model.view import Kind, Lookup

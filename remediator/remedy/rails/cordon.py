@@ -9,7 +9,7 @@ from remediator.context.release import can_wait
 from remediator.model.catalog import Code
 from remediator.model.cordon import CordonRecord, read_cordon_record
 from remediator.model.finding import Finding
-from remediator.model.incidents import HORIZON
+from remediator.model.incident_history import HORIZON
 from remediator.model.plugins import Role
 from remediator.model.rail import Block, RailName
 from remediator.model.remedies import CARD_FAULTS

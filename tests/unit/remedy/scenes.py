@@ -13,7 +13,7 @@ from remediator.cluster.snapshot import load_snapshot
 from remediator.context.fleet import Fleet
 from remediator.context.node import contexts_without_history
 from remediator.diagnose.runner import diagnose_node
-from remediator.model.incidents import IncidentHistory
+from remediator.model.incidents import IncidentTracker
 from remediator.model.policy import Policy
 from remediator.model.step import Attempt, Outcome, Step
 from remediator.remedy.attention import attention
@@ -181,14 +181,14 @@ class Decision(make.Result):
 
     def __init__(self, objects, *attempts, before=(), config=None, store_error=None, urgent=None):
         """`before` are earlier states that the same process has seen."""
-        past, policy = IncidentHistory(), msgspec.convert(config or {}, Policy)
+        tracker, policy = IncidentTracker(), msgspec.convert(config or {}, Policy)
         for state in (*before, objects):
             with tempfile.TemporaryDirectory() as scratch:
                 view, now, _ = load_snapshot(make.Snapshot(state).write(Path(scratch, "snapshot")))
-            fleet = Fleet(view, policy, now, past)
+            fleet = Fleet(view, policy, now, tracker.history)
             nodes = [diagnose_node(context) for context in contexts_without_history(fleet)]
             for node in nodes:
-                past.update(node.name, node.findings, now, conclusive=node.conclusive)
+                tracker.update_history(node.name, node.proven, now, conclusive=node.conclusive)
         guards = RailContext(
             Journal(attempts), Budget(fleet, urgent=urgent), None, lambda _: store_error
         )

@@ -9,7 +9,7 @@ from functools import cache
 
 from remediator.cluster.lease import Lease
 from remediator.cluster.writer import Writer
-from remediator.listener import Listener
+from remediator.notifier import NodeChecked
 from remediator.reconcile.controller import Controller
 from remediator.reconcile.reconciler import Reconciler
 from remediator.store.database import Database, StoreError
@@ -82,7 +82,7 @@ class _UncontestedLease(Lease):
         assert self.acquire(threading.Event(), math.inf)
 
 
-class Process(Listener):
+class Process:
     """All that it knows at its start is in the database and the API."""
 
     def __init__(self, world):
@@ -119,7 +119,11 @@ class Process(Listener):
         self._tasks.run_all()
         return self._controller.is_busy()
 
-    def decided(self, diagnosis, plan):
+    def notify(self, event):
+        if isinstance(event, NodeChecked):
+            self._node_checked(event.diagnosis, event.plan)
+
+    def _node_checked(self, diagnosis, plan):
         name = diagnosis.name
         assert "check-failed" not in {each.code for each in diagnosis.findings}, diagnosis.unchecked
         self.latest[name] = diagnosis, plan

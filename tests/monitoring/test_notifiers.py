@@ -9,12 +9,15 @@ import pytest
 from prometheus_client import generate_latest
 
 from remediator.cluster.snapshot import load_snapshot
-from remediator.listener import Health
+from remediator.confinement import Confinement
 from remediator.model.clock import FixedClock
+from remediator.model.incidents import IncidentTracker
 from remediator.model.policy import Policy
 from remediator.model.rail import RailName
 from remediator.model.view import Kind, View
+from remediator.notifier import ClusterChecked, Heartbeat, NodeChecked, NodeDeleted
 from remediator.notify import Delivery
+from remediator.reconcile.notifiers import Notifiers
 from remediator.reconcile.reconciler import Reconciler
 from remediator.store.store import Store
 from remediator.telemetry.decision_log import DecisionLog
@@ -29,16 +32,14 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 class Audience:
-    """Shows snapshots to every listener, as the loop would."""
+    """Shows snapshots to every notifier, as the loop would."""
 
     def __init__(self, directory):
         self.events = []
         self.metrics = Metrics(dry_run=False)
-        self._listeners = (
-            self.metrics,
-            EventReporter(self.events.append),
-            DecisionLog(dry_run=False),
-        )
+        self._tracker = IncidentTracker()
+        notifiers = self.metrics, EventReporter(self.events.append), DecisionLog(dry_run=False)
+        self._notifiers = Notifiers(notifiers, Confinement())
         self._folders = (directory / str(number) for number in range(100))
 
     def see(self, *objects):
@@ -50,11 +51,16 @@ class Audience:
             fleet = rounds.fleet(view, now)
             diagnosis, plan = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
         before = len(self.events)
-        for listener in self._listeners:
-            for node in diagnosis.nodes:
-                listener.decided(node, [step for step in plan if step.node == node.name])
-            listener.decided_cluster([each for each in diagnosis.findings if each.node is None])
-            listener.turned(Health(view, None, None, 0))
+        tracker, notifiers = self._tracker, self._notifiers
+        for node in diagnosis.nodes:
+            tracker.update(node.name, node.findings, now, conclusive=node.conclusive)
+        tracker.update(None, [each for each in diagnosis.findings if each.node is None], now)
+        notifiers.notify_transitions(tracker, view)
+        for node in diagnosis.nodes:
+            steps = [step for step in plan if step.node == node.name]
+            notifiers.notify(NodeChecked(node, steps, tracker.open_on(node.name)))
+        notifiers.notify(ClusterChecked(tracker.open_on(None)))
+        notifiers.notify(Heartbeat(view, None, None, 0))
         return [event.reason for event in self.events[before:]]
 
     def metric(self, name, **labels):
@@ -122,7 +128,7 @@ def test_every_gpu_of_a_node_with_no_plugin_is_unusable(audience):
     node = b.node(gpus=None, taints=["team=ml:NoSchedule"])
     audience.see(node, b.gpu_node(node, offered=[]))
     assert audience.metric("unusable_gpus", node="gpu-1", cause="plugin-not-scheduled") == 2
-    audience.metrics.node_gone("gpu-1")
+    audience.metrics.notify(NodeDeleted("gpu-1"))
     assert audience.metric("unusable_gpus") is audience.metric("findings") is None
 
 
@@ -134,7 +140,7 @@ def test_a_finding_of_no_node_is_told_on_its_pod(audience):
 
 def test_outages_show(audience):
     view = View(live=True, unread={Kind.POD: "refused"})
-    audience.metrics.turned(Health(view, "the disk is full", "9 nodes failed", 7))
+    audience.metrics.notify(Heartbeat(view, "the disk is full", "9 nodes failed", 7))
     assert [audience.metric("watch_up", kind=kind) for kind in ("Pod", "Node")] == [0, 1]
     names = ("database_up", "breaker_tripped", "loop_backlog")
     assert [audience.metric(name) for name in names] == [0, 1, 7]
@@ -144,7 +150,7 @@ def test_liveness_follows_the_loop(monkeypatch):
     probes, now = Probes(), time.monotonic()
     assert (probes.is_alive(), probes.is_ready()) == (True, False)
     probes.started = True
-    probes.turned(None)
+    probes.notify(Heartbeat(View(live=True), None, None, 0))
     assert probes.is_ready()
     with monkeypatch.context() as patch:
         patch.setattr(time, "monotonic", lambda: now + b.HOUR)
@@ -156,7 +162,7 @@ def test_the_page_lists_every_metric_with_its_labels(audience):
     audience.see(*faulty("reboot", annotations={"gpuwarden.io/paused": "true"}))
     metrics = audience.metrics
     metrics.events = EventSender(client=None)
-    metrics.notifier = type("Notifier", (), {"delivery": Delivery()})
+    metrics.slack = type("Notifier", (), {"delivery": Delivery()})
     row = re.compile(r"^\| `(gpuwarden_\w+)` \|([^|]*)\|", re.MULTILINE)
     listed = {
         name: set(re.findall(r"\w+", labels))
