@@ -21,11 +21,12 @@ from remediator.store.records import (
     InventoryRecord,
     PodRecord,
     ReasonRecord,
+    StageRecord,
 )
 
 _MOST_PODS = 50
 # After the actions' columns, which were there first.
-_LATER_COLUMNS = ("latest_severity", "timeline", "pod_timeline", "timeline_truncated")
+_LATER_COLUMNS = ("latest_severity", "timeline", "pod_timeline", "timeline_truncated", "stages")
 
 
 def show(page: Page, output: str) -> None:
@@ -129,6 +130,7 @@ def _incident_lines(incident: IncidentRecord) -> Iterator[str]:
     if incident.blocked_by:
         reason = f": {incident.blocked_reason}" if incident.blocked_reason else ""
         yield f"  held back by {incident.blocked_by}{reason}"
+    yield from (f"  {_stage_line(stage)}" for stage in incident.stages)
     shown = incident.evidence
     for action in incident.actions:
         outcome = action.outcome or "no outcome on record"
@@ -143,21 +145,30 @@ def _incident_lines(incident: IncidentRecord) -> Iterator[str]:
     yield ""
 
 
+def _stage_line(stage: StageRecord) -> str:
+    start = f"started {moment(stage.started_at)}" if stage.started_at else "not started"
+    end = f"ended {moment(stage.ended_at)}" if stage.ended_at else "still in the plan"
+    return (
+        f"stage {stage.stage} of {stage.workflow}: planned {moment(stage.planned_at)}, "
+        f"{start}, {end}"
+    )
+
+
 def _timeline_lines(incident: IncidentRecord) -> Iterator[str]:
     pods = sorted(incident.pod_timeline, key=lambda pod: not pod.devices)
     yield from (f"  {_pod_line(pod, incident)}" for pod in pods[:_MOST_PODS])
     if len(pods) > _MOST_PODS:
         yield f"  and {count(len(pods) - _MOST_PODS, 'more pod')}: see -o json"
-    turns = groupby(incident.timeline, lambda each: (each.at, _rating(each)))
-    told = [(turn, list(reasons)) for turn, reasons in turns]
-    if len(told) > 1:  # else it is what stands above
+    grouped = groupby(incident.timeline, lambda each: (each.at, _rating(each)))
+    entries = [(heading, list(reasons)) for heading, reasons in grouped]
+    if len(entries) > 1:  # else it is what stands above
         yield "  timeline:"
-        for (at, rating), reasons in told:
+        for (at, rating), reasons in entries:
             summary = "".join(f": {each.text}" for each in reasons if each.kind == "summary")
             yield f"    {moment(at)}  {rating}{summary}"
             yield from (f"      - {each.text}" for each in reasons if each.kind != "summary")
     if incident.timeline_truncated:
-        yield "  some later reasons or pods had no room in the timeline"
+        yield "  The timeline is full, so some later evidence or pods were left out."
 
 
 def _rating(reason: ReasonRecord) -> str:

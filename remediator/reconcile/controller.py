@@ -210,7 +210,7 @@ class Controller:
         if self._inbox.is_urgent():
             return True
         reconciler = self._reconciler
-        timelines = reconciler.timelines.unwritten and not self._is_writing()
+        timelines = reconciler.has_unwritten_timelines and not self._is_writing()
         unwritten = (
             reconciler.inventories.first_sights or timelines
         ) and not reconciler.outage.error
@@ -333,16 +333,15 @@ class Controller:
         return bool(self._dispatcher and self._dispatcher.awaits_answers)
 
     def _flush_timelines(self, now: datetime) -> None:
-        timelines = self._reconciler.timelines
-        if not timelines.unwritten:
+        reconciler = self._reconciler
+        if not reconciler.has_unwritten_timelines:
             self._timelines_due_at = None
         elif self._timelines_due_at is None:
             self._timelines_due_at = self._clock.monotonic() + _TIMELINE_WAIT_SECONDS
         overdue = self._timelines_due_at and self._clock.monotonic() >= self._timelines_due_at
         if overdue or not (self._inbox or self._is_writing()):
-            self._owner_finder.ask(timelines.owners.take_wanted())
-            if timelines.unwritten:
-                timelines.write_some(self._view, now)
+            self._owner_finder.ask(reconciler.timelines.owners.take_wanted())
+            reconciler.write_some_timelines(self._view, now)
 
     def _try_database_again(self) -> None:
         self._reconciler.reconnect(self._clock.now())
@@ -392,7 +391,7 @@ class Controller:
                 dispatcher.yield_to_writers()
             if reconciler.breaker and not breaker_tripped(self._view):
                 dispatcher.trip_breaker(reconciler.breaker)
-        reconciler.gather_timelines(nodes, now)
+        reconciler.gather_timelines(nodes, plans, now)
         # A plan that looks free to run, and is not, would take back the call for a person.
         outdated = {name for name in by_name if (name in free) == bool(reconciler.held_for(name))}
         self._queue.dirty |= outdated
@@ -425,7 +424,7 @@ class Controller:
             self._dispatcher.close()
             self._record_outcomes()
         self._reconciler.inventories.record_first_sights(every=True)
-        self._reconciler.timelines.write_all(self._view, self._clock.now())
+        self._reconciler.write_all_timelines(self._view, self._clock.now())
 
     def _record_outcomes(self) -> None:
         for news in self._inbox.take():

@@ -27,6 +27,7 @@ from remediator.reconcile.database_outage import DatabaseOutage
 from remediator.reconcile.holders import Holders
 from remediator.reconcile.inventories import Inventories, observation_of
 from remediator.reconcile.record_failures import RecordFailures
+from remediator.reconcile.stages import Stages
 from remediator.reconcile.timelines import Timelines
 from remediator.remedy.budget import Budget
 from remediator.remedy.engine import plan_nodes
@@ -70,6 +71,7 @@ class Reconciler:
         self.timelines = Timelines(
             store, self.outage, self.confinement, holders or Holders(), clock
         )
+        self._stages = Stages(store, self.outage, self.confinement, clock, dry_run=dry_run)
         self._store = store
         self.incidents = IncidentTracker()
         self._to_gather: dict[str, list[Incident]] = {}  # for their timelines
@@ -98,6 +100,7 @@ class Reconciler:
         attempts = store.attempts_since(self._window_start(now))
         past = store.past(since) or store.past(since, dry_run=self.dry_run)
         self.inventories.load()
+        self._stages.load()
         self._journal = Journal(attempts, self._in_flight)
         self.incidents.history = IncidentHistory(past)
         self.loaded = True
@@ -156,7 +159,7 @@ class Reconciler:
 
     def _close_gone_machines(self, view: View, now: datetime) -> None:
         histories = self.inventories.histories
-        for name in self.incidents.nodes().union(histories):
+        for name in self.incidents.nodes().union(histories, self._stages.unfinished):
             node, history = view.nodes.get(name), histories.get(name)
             if node is None and (Kind.NODE, name) not in view.malformed:
                 self.close_node(name, now)
@@ -171,6 +174,7 @@ class Reconciler:
 
     def close_node(self, name: str, now: datetime) -> None:
         self.incidents.close_node(name, now)
+        self._stages.note(name, (), self.incidents, now)
         self._peer_stats.forget(name)
         self._unrecorded.forget(name)
         self.timelines.forget(name)
@@ -266,13 +270,28 @@ class Reconciler:
             if not self.outage.error:
                 self.incidents.drop_unsaved_closed(node)
 
-    def gather_timelines(self, nodes: list[NodeDiagnosis], now: datetime) -> None:
+    def gather_timelines(self, nodes: list[NodeDiagnosis], plans: Plans, now: datetime) -> None:
         """After `record`, and after its steps are handed over: none waits for this."""
         for node in nodes:
             name, view = node.name, node.context.view
             with self.confinement.trying("gather its timelines", name):
+                self._stages.note(name, plans[name], self.incidents, now)
                 self.timelines.gather(view, node, node.findings, self._to_gather.pop(name, ()), now)
                 self.timelines.holders.forget_old(name, now)
+
+    @property
+    def has_unwritten_timelines(self) -> bool:
+        return bool(self.timelines.unwritten or self._stages.unwritten)
+
+    def write_some_timelines(self, view: View, now: datetime) -> None:
+        if self.timelines.unwritten:
+            self.timelines.write_some(view, now)
+        if self._stages.unwritten:
+            self._stages.write_some()
+
+    def write_all_timelines(self, view: View, now: datetime) -> None:
+        while self.has_unwritten_timelines and not self.outage.error:
+            self.write_some_timelines(view, now)
 
     def record_cluster(self, view: View, findings: list[Finding], now: datetime) -> None:
         incidents = self.incidents.update(None, [each.cut() for each in findings], now)
@@ -311,9 +330,9 @@ class Reconciler:
     def _record_rehearsal(self, fleet: Fleet, plans: Plans, assessment: Assessment) -> None:
         diagnosis, view, now = assessment.diagnosis, fleet.view, fleet.now
         self.record(diagnosis.nodes, plans, [s for s in assessment.plan if not s.blocked_by], now)
-        self.gather_timelines(diagnosis.nodes, now)
+        self.gather_timelines(diagnosis.nodes, plans, now)
         self.record_cluster(view, [f for f in diagnosis.findings if f.node is None], now)
-        self.timelines.write_all(view, now)
+        self.write_all_timelines(view, now)
 
     def assessment(self, fleet: Fleet, nodes: list[NodeDiagnosis], plans: Plans) -> Assessment:
         steps = [step for plan in plans.values() for step in plan]

@@ -114,10 +114,6 @@ class Timelines:
         if not self._outage.error:
             del self.unwritten[: len(batch)]
 
-    def write_all(self, view: View, now: datetime) -> None:
-        while self.unwritten and not self._outage.error:
-            self.write_some(view, now)
-
     def forget(self, node: str) -> None:
         self._gathered.pop(node, None)
         self._unrecorded.forget(node)

@@ -11,7 +11,7 @@ from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Machine, PastIncident
 from remediator.model.incident_history import joined
 from remediator.model.incidents import SUBSTANCE, Incident
-from remediator.store import timelines
+from remediator.store import stages, timelines
 from remediator.store.tables import incidents
 
 _MOST_IDS_NAMED = 500  # past this, reading every open incident is quicker
@@ -79,6 +79,7 @@ def close_with_machine(
         still_open = still_open.where(or_(ours, incidents.c.machine.is_(None)))
     if ids := connection.scalars(still_open).all():
         timelines.end_pods(connection, ids, now)
+        stages.end_all(connection, ids, now)
         closing = {"closed_at": now, "updated_at": now, "blocked_by": None, "blocked_reason": None}
         connection.execute(update(incidents).where(incidents.c.id.in_(ids)), closing)
 

@@ -104,7 +104,7 @@ def _incident_of(
 
 
 def _attempt(row: RowMapping) -> Attempt:
-    step = {name: row[name] for name in Step.__struct_fields__ if name in row}
+    step = {name: row[name] for name in Step.__struct_fields__ if row.get(name) is not None}
     return Attempt(
         id=row["id"],
         step=Step(**step),

@@ -19,6 +19,7 @@ from remediator.store.tables import (
     changes,
     incident_pods,
     incident_reasons,
+    incident_stages,
     incidents,
     machines,
     placements,
@@ -74,6 +75,15 @@ class ActionRecord(Struct, frozen=True, kw_only=True):
     finished_at: datetime | None
 
 
+class StageRecord(Struct, frozen=True, kw_only=True):
+    workflow: str
+    stage: str
+    planned_at: datetime
+    started_at: datetime | None  # when its first step was tried
+    ended_at: datetime | None  # when it last left the plan
+    outcome: str | None  # of its last step
+
+
 class ReasonRecord(Struct, frozen=True, kw_only=True):
     at: datetime
     severity: str
@@ -116,6 +126,7 @@ class IncidentRecord(Struct, frozen=True, kw_only=True):
     timeline: tuple[ReasonRecord, ...] = ()
     pod_timeline: tuple[PodRecord, ...] = ()
     timeline_truncated: bool = False
+    stages: tuple[StageRecord, ...] = ()
 
 
 def read_inventory(
@@ -177,7 +188,8 @@ def read_incidents(
         raise UserFacingError(
             f"their timelines have over {most_rows:,} lines: lower --limit, or use --database"
         )
-    parts = [_parts(connection, ids, each) for each in (actions, incident_reasons, incident_pods)]
+    tables = actions, incident_reasons, incident_pods, incident_stages
+    parts = [_parts(connection, ids, table) for table in tables]
     return [_incident(row, *(part[row["id"]] for part in parts)) for row in reversed(rows)]
 
 
@@ -195,7 +207,11 @@ def _parts(connection: Connection, ids: Select[Any], table: Table) -> dict[int, 
 
 
 def _incident(
-    row: RowMapping, journal: list[RowMapping], reasons: list[RowMapping], pods: list[RowMapping]
+    row: RowMapping,
+    journal: list[RowMapping],
+    reasons: list[RowMapping],
+    pods: list[RowMapping],
+    stages: list[RowMapping],
 ) -> IncidentRecord:
     identified = {pod["pod"] for pod in pods if pod["uid"]}
     pods = [pod for pod in pods if pod["uid"] or pod["pod"] not in identified]
@@ -213,7 +229,16 @@ def _incident(
         ),
         pod_timeline=tuple(_record(PodRecord, each) for each in pods),
         timeline_truncated=bool(row["timeline_cut"]),
+        stages=tuple(_stage(each, journal) for each in stages),
     )
+
+
+def _stage(row: RowMapping, journal: list[RowMapping]) -> StageRecord:
+    steps = [
+        step for step in journal if all(step[key] == row[key] for key in ("workflow", "stage"))
+    ]
+    started_at, outcome = (steps[0]["at"], steps[-1]["outcome"]) if steps else (None, None)
+    return _record(StageRecord, row, started_at=started_at, outcome=outcome)
 
 
 def _record(kind: type[_R], row: RowMapping, /, **given: object) -> _R:

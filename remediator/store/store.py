@@ -1,4 +1,4 @@
-"""What the loop and the commands ask of the database. Slack's outbox is apart."""
+"""What the controller and the commands ask of the database. Slack's outbox is apart."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -20,6 +20,7 @@ from remediator.store import (
     migrate,
     records,
     retention,
+    stages,
     tables,
     timelines,
 )
@@ -165,6 +166,15 @@ class Store:
         """Gives each incident's pods that still run."""
         with self._database.writing() as connection:
             return timelines.append(connection, additions, end)
+
+    def record_stages(self, plans: Sequence[stages.NodeStages], *, dry_run: bool) -> None:
+        with self._database.writing() as connection:
+            for planned in plans:
+                stages.record(connection, planned, dry_run=dry_run)
+
+    def nodes_with_unfinished_stages(self, *, dry_run: bool) -> set[str]:
+        with self._database.reading() as connection:
+            return stages.nodes_with_unfinished(connection, dry_run=dry_run)
 
     def past(self, since: datetime, *, dry_run: bool = False) -> list[PastIncident]:
         """Incidents that are open, or closed after `since`, oldest first."""

@@ -181,6 +181,21 @@ incident_pods = Table(
     sqlite_autoincrement=True,
 )
 
+# A stage that comes back into the plan gets its row back. Its tries are in `actions`.
+incident_stages = Table(
+    "incident_stages",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("incident_id", RowId, ForeignKey("incidents.id", ondelete="CASCADE"), nullable=False),
+    Column("workflow", AnyText, nullable=False),
+    Column("stage", AnyText, nullable=False),
+    Column("planned_at", UtcTime, nullable=False),
+    Column("ended_at", UtcTime),
+    Index("incident_stages_by_incident", "incident_id", "workflow", "stage", unique=True),
+    Index("incident_stages_by_end", "ended_at"),
+    sqlite_autoincrement=True,
+)
+
 actions = Table(
     "actions",
     metadata,
@@ -203,6 +218,8 @@ actions = Table(
     Column("outcome", AnyText),
     Column("detail", AnyText),
     Column("finished_at", UtcTime),
+    Column("workflow", AnyText),
+    Column("stage", AnyText),
     Index("actions_by_incident", "incident_id", "id"),
     Index("actions_by_time", "dry_run", "at"),
     sqlite_autoincrement=True,

@@ -1,5 +1,7 @@
 """A GPU changes under a pod, and the remediator puts it right."""
 
+from datetime import datetime
+
 from tests.cluster.expected import (
     DRIFT,
     FULL_REPAIR,
@@ -103,6 +105,11 @@ def test_the_repair_and_its_record_on_postgres(cluster, product, node, postgres_
     done = [a for a in sorted(journal, key=lambda a: a["id"]) if a["outcome"] == "done"]
     assert [action["action"] for action in done] == FULL_REPAIR
     assert all(action["evidence"] for action in done)
+    live = [each for each in product.stored("incidents")["incidents"] if not each["dry_run"]]
+    stages = [stage for incident in live for stage in incident["stages"] if stage["started_at"]]
+    stages.sort(key=lambda stage: datetime.fromisoformat(stage["started_at"]))
+    assert [stage["stage"] for stage in stages] == ["cordon", "restart-plugin", "uncordon", "evict"]
+    assert all(stage["outcome"] == "done" and stage["ended_at"] for stage in stages)
 
 
 def test_a_recreated_pod_of_the_same_name_is_not_evicted_on_the_old_report(cluster, product):

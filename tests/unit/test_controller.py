@@ -17,7 +17,9 @@ from remediator.cluster.listing import LISTED_TYPES, decode_item
 from remediator.cluster.updates import Changed, Relisted
 from remediator.cluster.watch import TurnedAway
 from remediator.cluster.writer import Result
+from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.node import NodeContext
+from remediator.diagnose.detector import ClusterDetector
 from remediator.model.errors import UserFacingError
 from remediator.model.policy import Policy, Rule
 from remediator.model.step import Outcome
@@ -427,9 +429,8 @@ def test_old_faults_trip_no_breaker_while_their_age_cannot_be_read(blind_rig):
 
 def raising_on_gpu_1(real):
     def call(*arguments, **options):
-        if any(
-            "gpu-1" in repr(each) for each in arguments if not isinstance(each, NodeContext | View)
-        ):
+        whole_cluster = NodeContext | NodeDiagnosis | View
+        if any("gpu-1" in repr(each) for each in arguments if not isinstance(each, whole_cluster)):
             raise OverflowError("out of range")
         return real(*arguments, **options)
 
@@ -508,7 +509,8 @@ def test_a_notifier_that_raises_stops_neither_the_others_nor_the_repair(rig, cap
 
 
 def test_a_check_of_the_whole_cluster_that_raises_hides_no_nodes_finding(rig, monkeypatch):
-    monkeypatch.setattr("remediator.diagnose.runner.cannot_fit", lambda _: 1 / 0)
+    broken = ClusterDetector("pending pods", lambda *_: 1 / 0)
+    monkeypatch.setattr("remediator.diagnose.runner.cluster_detectors", lambda: [broken])
     rig.after_write["gpu-1"] = [marked()]
 
     rig.run_once(cluster(FAILED, idle=True))
