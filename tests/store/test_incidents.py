@@ -173,11 +173,11 @@ def test_every_action_shows_under_an_incident(store):
     ]
 
 
-def test_an_action_from_another_release_is_shown_and_not_counted(store, url):
+def test_an_action_from_another_release_is_read_under_its_own_name(store, url):
     store.record_intents([(step(), [])], at(0), dry_run=False)
     with connection_to(url) as connection:
         connection.exec_driver_sql("UPDATE actions SET action = 'levitate'")
-    assert store.attempts_since(at(0)) == []
+    assert [attempt.step.action for attempt in store.attempts_since(at(0))] == ["levitate"]
     assert store.incidents()[0].actions[0].action == "levitate"
 
 
