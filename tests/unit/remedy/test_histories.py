@@ -16,7 +16,7 @@ from remediator.remedy.actions.evict_pod import Evict
 from remediator.remedy.actions.restart_plugin import RestartPlugin
 from remediator.remedy.workflows import ACTIONS
 from tests.unit.remedy.histories.api import Fate
-from tests.unit.remedy.histories.history import live_through, play
+from tests.unit.remedy.histories.history import live_through, on, play, wait
 from tests.unit.remedy.histories.judge import Invariant, Violation
 
 SEEDS = range(80)
@@ -49,14 +49,6 @@ def test_a_history_starts_no_thread(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
 
     assert play(FAILS, pods="Job").judge.steps == {"cordon": 1, "evict-pod": 1}
-
-
-def on(event, **arguments):
-    return event, arguments
-
-
-def wait(seconds):
-    return on("time_passes", seconds=seconds)
 
 
 def history(*script, **setting):

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import nullcontext
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -14,12 +15,9 @@ from remediator.cluster.listing import LISTED_TYPES
 from remediator.cluster.updates import Changed, Relisted
 from remediator.model import cordon, handoff
 from tests.unit.remedy.histories import objects
+from tests.unit.remedy.histories.stops import Crash
 
 _KINDS = {cls: kind for kind, cls in LISTED_TYPES.items()}
-
-
-class Crash(BaseException):
-    """The remediator dies before it has the reply."""
 
 
 class Fate(NamedTuple):
@@ -38,6 +36,7 @@ _MISHAPS = tuple(
 class ApiServer(Client):
     def __init__(self, world, mishap_rate):
         self.mishap_rate = mishap_rate
+        self.quick_exit_rate = 0.5  # of evicted pods; the others end when time next passes
         self.next_fates = []  # before the dice decide
         self.denies_writes = False
         self._world = world
@@ -88,14 +87,16 @@ class ApiServer(Client):
         return self
 
     def request(self, method, path, query=None, body=None, *, seconds=0):
+        line = f"{method} {path}"
         for route, handle in self._ROUTES:
-            if match := route.fullmatch(f"{method} {path}"):
-                reply = handle(self, msgspec.to_builtins(body) or query, *match.groups())
+            if match := route.fullmatch(line):
+                with nullcontext() if method == "GET" else self._world.stopper.around(line):
+                    reply = handle(self, msgspec.to_builtins(body) or query, *match.groups())
                 if reply is None:
                     raise ApiError("not found", 404)
                 return reply if isinstance(reply, bytes) else msgspec.json.encode(reply)
         # Not an Exception, which a lookup would swallow.
-        raise SystemExit(f"the remediator must not send {method} {path}")
+        raise SystemExit(f"the remediator must not send {line}")
 
     def _get_lease(self, _):
         return self._lease
@@ -165,7 +166,7 @@ class ApiServer(Client):
             return ApiError("it would violate the disruption budget", 429, ("DisruptionBudget",))
         world.end_pod(machine, pod, evicted=True, by_us=sent_at == world.now)
         world.show(machine)
-        if world.dice.random() < 0.5:
+        if world.dice.random() < self.quick_exit_rate:
             machine.tick(world.now)
             world.show(machine)
         return None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from remediator.model import orders
 from tests.unit.remedy.histories.api import Fate
 from tests.unit.remedy.histories.machine import SLOTS, Pod, new_id
-from tests.unit.remedy.histories.process import empty_database
 
 _SLOT = range(SLOTS)
 _EITHER = (True, False)
@@ -272,8 +271,7 @@ def database_goes_or_returns(world, machine):
 @event(1)
 def database_is_lost(world, machine):
     world.kill_process()
-    world.database = empty_database()
-    world.judge.database_lost()
+    world.lose_database()
     _all_is_news(world)
 
 

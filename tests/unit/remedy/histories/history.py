@@ -47,12 +47,30 @@ def live_through(seed):
     return world
 
 
+def on(event, **arguments):
+    return event, arguments
+
+
+def wait(seconds):
+    return on("time_passes", seconds=seconds)
+
+
 def play(*script, policy="default", stack="plugin", pods="StatefulSet", fates=(), mended=False):
-    """Each event is a name, or a name and its arguments. Those left out take their first choice."""
-    world = World(Random(0), POLICIES[policy], stacks=[stack], pod_kinds=[pods], mishap_rate=0)
+    world = begin(policy, stack, pods)
     world.api.next_fates += fates
-    with _telling(world, f"policy {policy}"):
-        world.run(1)
+    return go_on(world, *script, mended=mended)
+
+
+def begin(policy="default", stack="plugin", pods="StatefulSet"):
+    """A world that is well, and that the remediator has had a first look at."""
+    world = World(Random(0), POLICIES[policy], stacks=[stack], pod_kinds=[pods], mishap_rate=0)
+    world.run(1)
+    return world
+
+
+def go_on(world, *script, mended=False):
+    """Each event is a name, or a name and its arguments. Those left out take their first choice."""
+    with _telling(world, "the script"):
         for line in script:
             event, given = (line, {}) if isinstance(line, str) else line
             firsts = {name: each[0] for name, each in EVENTS[event].choices.items()}

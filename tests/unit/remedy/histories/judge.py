@@ -47,7 +47,7 @@ class Judge:
         self._broken_at = {}  # by machine: when the remediator last saw it so under our cordon
         self._cards_when_broken = {}
         self._restarts = {}
-        self._wanted_a_cordon = set()  # at once, when the remediator last looked
+        self._wanted_a_cordon = set()  # when the remediator last looked
         self._recorded = {}  # by machine: what the remediator last saw and could record
         self._mig_changed = {}  # by machine: what it saw when it found new instances
         self._asked_to_leave = set()  # pods, by us
@@ -64,7 +64,7 @@ class Judge:
         for memory in (self._broken_at, self._restarts, self._recorded, self._mig_changed):
             memory.clear()
         world.job_failures = [(at, False) for at, _ in world.job_failures]
-        self._may_seem_drained = bool(self._asked_to_leave)
+        self._may_seem_drained |= bool(self._asked_to_leave)
 
     def person_evicts(self, machine, pod):
         self._may_seem_drained = True
@@ -74,9 +74,8 @@ class Judge:
     def looked_at(self, name, *, recorded):
         world, machine = self._world, self._world.machines[name]
         seen, ours = machine.seen, machine.cordoned_by == "us"
-        urgent = (seen.broken and not seen.can_wait) or seen.short or seen.stale_plugin
         self._wanted_a_cordon.discard(machine)
-        if (urgent or machine.rejected_for_a_fault) and not machine.cordoned_by:
+        if _wants_a_cordon(machine):
             self._wanted_a_cordon.add(machine)
         self.reached["a tenant's forgery"] += any(p.kind == "impostor" for p in machine.all_pods)
         self.reached["a pod held by its budget"] += any(
@@ -167,7 +166,8 @@ class Judge:
         _require(released or not drained, Invariant.CONSENT, "a release of a drained node")
         if seen.broken and seen.can_wait and not (seen.short or seen.stale_plugin):
             others = (each for each in world.machines.values() if each is not machine)
-            needed = any(each in self._wanted_a_cordon for each in others)
+            # It may know of a fault that it has not told yet, as its lookups are still out.
+            needed = any(each in self._wanted_a_cordon or _wants_a_cordon(each) for each in others)
             _require(needed, Invariant.BROKEN_CARD, "room was made for nobody")
             return
         _require(not (seen.broken or seen.stale_plugin), Invariant.BROKEN_CARD, "an early release")
@@ -246,7 +246,7 @@ class Judge:
         for name, machine in self._world.machines.items():
             if any(map(is_moving, self._world.process.latest[name][1])):
                 return f"the repair of {name} never ends"
-            ours, told = machine.cordoned_by == "us", self._is_told(name)
+            ours, told = machine.cordoned_by == "us", self.told_of(name)
             if ours and not told:
                 return f"{name} is cordoned, and nobody knows"
             repeats = any(card.failures > 1 for card in machine.cards.values())
@@ -260,7 +260,8 @@ class Judge:
                 return f"{name} has a broken card or a stranded pod, and nobody knows"
         return None
 
-    def _is_told(self, name):
+    def told_of(self, name):
+        """The codes of the findings that need a person and have an open incident."""
         process = self._world.process
         diagnosis, plan = process.latest[name]
         needy = {
@@ -268,9 +269,15 @@ class Judge:
             for finding in diagnosis.findings
             if attention(finding, plan, dry_run=False) is Attention.NEEDS_PERSON
         }
-        return bool(needy) and any(
-            each.finding_id in needy for each in process.store.incidents(node=name, only_open=True)
-        )
+        incidents = process.store.incidents(node=name, only_open=True) if needy else ()
+        return {each.code for each in incidents if each.finding_id in needy}
+
+
+def _wants_a_cordon(machine):
+    """At once, for a fault that cannot wait."""
+    seen = machine.seen
+    urgent = (seen.broken and not seen.can_wait) or seen.short or seen.stale_plugin
+    return (urgent or machine.rejected_for_a_fault) and not machine.cordoned_by
 
 
 def _is_noted_as_drained(machine):

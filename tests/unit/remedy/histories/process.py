@@ -4,7 +4,7 @@ import math
 import threading
 from collections import deque
 from concurrent.futures import Executor, Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
 
 from remediator.cluster.lease import Lease
@@ -15,6 +15,7 @@ from remediator.reconcile.reconciler import Reconciler
 from remediator.store.database import Database, StoreError
 from remediator.store.store import Store
 from tests.unit.manual import ManualScheduler
+from tests.unit.remedy.histories.stops import COMMIT, Stopper
 
 NAMESPACE = "gpu-warden"
 
@@ -23,6 +24,7 @@ class FlakyDatabase(Database):
     """SQLite in memory, which can be down."""
 
     up = True
+    stopper = Stopper()
 
     def reading(self):
         self._require_up()
@@ -31,6 +33,11 @@ class FlakyDatabase(Database):
     def writing(self, **options):
         self._require_up()
         return super().writing(**options)
+
+    @contextmanager
+    def _exclusive(self, migrating):
+        with self.stopper.around(COMMIT), super()._exclusive(migrating) as connection:
+            yield connection
 
     def _require_up(self):
         if not self.up:
@@ -49,11 +56,11 @@ def _migrated(_role):
     return database
 
 
-def empty_database():
+def empty_database(stopper):
     """Always the same one, wiped: migrating and compiling SQL would cost more than a history."""
     database = _migrated("in use")
     _migrated("template").copy_to(database)
-    database.up = True
+    database.up, database.stopper = True, stopper
     return database
 
 
@@ -115,8 +122,9 @@ class Process:
 
     def run_round(self):
         """False if it would now wait for news."""
-        self._controller.run_round()
-        self._tasks.run_all()
+        with self._world.stopper.round():
+            self._controller.run_round()
+            self._tasks.run_all()
         return self._controller.is_busy()
 
     def notify(self, event):

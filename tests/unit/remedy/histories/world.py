@@ -4,10 +4,11 @@ from datetime import timedelta
 
 from tests.unit.manual import ManualClock
 from tests.unit.remedy.histories import objects
-from tests.unit.remedy.histories.api import ApiServer, Crash
+from tests.unit.remedy.histories.api import ApiServer
 from tests.unit.remedy.histories.judge import Judge
 from tests.unit.remedy.histories.machine import Machine, Pod, restart_ids
 from tests.unit.remedy.histories.process import Process, empty_database
+from tests.unit.remedy.histories.stops import Crash, Stopper
 
 _NODE_HEARTBEAT = timedelta(minutes=5)
 _NODES = 3
@@ -21,8 +22,10 @@ class World:
         self.dice, self.policy = dice, policy
         self.clock = ManualClock(objects.START)
         self.api = ApiServer(self, mishap_rate)
-        self.database = empty_database()
+        self.stopper = Stopper()
+        self.database = empty_database(self.stopper)
         self.process = None
+        self.processes = 0  # that were started
         self.judge = Judge(self)
         self.machines = {}
         self.control = {}
@@ -94,16 +97,21 @@ class World:
     def run(self, turns):
         """Let the remediator work until it rests, or has written in that many of its rounds."""
         steps = self.judge.steps
+        self.stopper.world_has_changed()
         for _ in range(_MOST_ROUNDS):
             if not turns:
                 return
-            self.process = self.process or Process(self)
+            if self.process is None:
+                self.process = Process(self)
+                self.processes += 1
             before = steps.total()
             try:
                 if not self.process.run_round():
                     return
-            except Crash:
+            except Crash as crash:
                 self.kill_process()
+                if crash.loses_database:
+                    self.lose_database()
             turns -= steps.total() > before
         raise AssertionError("the remediator never rests")
 
@@ -111,3 +119,7 @@ class World:
         self.process = None
         self.api.watch(lambda update: None)
         self.judge.process_ended()
+
+    def lose_database(self):
+        self.database = empty_database(self.stopper)
+        self.judge.database_lost()

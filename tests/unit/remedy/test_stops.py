@@ -1,0 +1,128 @@
+"""Stopped before and after every write, with or without its database, a workflow ends the same."""
+
+from typing import NamedTuple
+
+import pytest
+
+from remediator.model import cordon, handoff
+from tests.unit.remedy.histories.history import begin, go_on, on, wait
+from tests.unit.remedy.histories.stops import COMMIT, Stop
+
+
+class State(NamedTuple):
+    """Of the node in trouble, once all has come to rest."""
+
+    steps: str  # all that were sent so far
+    cordoned_by: str | None = None
+    annotations: frozenset = frozenset()
+    condition: str | None = None
+    pods_on_working_gpus: int = 2
+    pods_on_bad_gpus: int = 0
+    for_a_person: frozenset = frozenset()  # the codes of the findings
+
+
+def state_of(world):
+    machine = world.machines["gpu-1"]
+    harmed = sum(map(machine.is_harmed, machine.pods))
+    return State(
+        " ".join(line[1] for line in world.story if line[0] == "step"),
+        machine.cordoned_by,
+        frozenset(machine.annotations),
+        machine.condition,
+        len(machine.pods) - harmed,
+        harmed,
+        frozenset(world.judge.told_of(machine.name)),
+    )
+
+
+def cordoned(steps, *, pods=0, for_a_person="gpu-fault"):
+    marks = frozenset({cordon.ANNOTATION})
+    return State(steps, "us", marks, None, pods, for_a_person=frozenset({for_a_person}))
+
+
+def handed_off(steps):
+    marks = frozenset({cordon.ANNOTATION, handoff.ANNOTATION})
+    return cordoned(steps)._replace(annotations=marks, condition="GPUFault")
+
+
+class Workflow(NamedTuple):
+    policy: str
+    scripts: tuple  # the world comes to rest after each
+    ends: tuple  # after each script
+    ends_if_it_forgets: tuple = ()  # the other ways in which it may end with its database lost
+
+
+FAILS = (on("card_fails", state="failed"), wait(5), wait(5))
+SETTLES = (wait(700), wait(700))
+HANDED_OFF = "cordon evict-pod evict-pod hand-off"
+# With no journal, its own evictions of every pod look like a person's drain.
+SEEM_DRAINED = (
+    "cordon evict-pod evict-pod note-drain hand-off",
+    "cordon evict-pod evict-pod note-drain hand-off take-back",
+)
+
+WORKFLOWS = {
+    "a plugin restart": Workflow(
+        "default",
+        (("card_is_swapped", wait(5), wait(5)),),
+        (State("cordon restart-plugin uncordon evict-pod"),),
+    ),
+    "a cordon for a fault": Workflow(
+        "default",
+        (FAILS, ("cards_are_reset", "person_restarts_the_plugin", *SETTLES)),
+        (cordoned("cordon evict-pod", pods=1), State("cordon evict-pod uncordon")),
+    ),
+    "a hand-off": Workflow(
+        "drain",
+        (FAILS, ("reboot", *SETTLES)),
+        (handed_off(HANDED_OFF), State(f"{HANDED_OFF} take-back uncordon")),
+        (
+            (
+                handed_off(SEEM_DRAINED[0]),
+                cordoned(SEEM_DRAINED[1], for_a_person="node-awaiting-release"),
+            ),
+        ),
+    ),
+    "a hand-off that cures nothing": Workflow(
+        "drain",
+        (FAILS, (on("reboot", cures=False),)),
+        (handed_off(HANDED_OFF), cordoned(f"{HANDED_OFF} take-back")),
+        (
+            (handed_off(SEEM_DRAINED[0]), cordoned(SEEM_DRAINED[1])),
+            # Only the journal knew that a reboot was tried, so one more is asked for.
+            (handed_off(HANDED_OFF), handed_off(f"{HANDED_OFF} take-back hand-off")),
+        ),
+    ),
+}
+
+
+def run(workflow, stop=None):
+    """Returns the states after each script, and the moments at which it could have stopped."""
+    world = begin(workflow.policy)
+    world.api.quick_exit_rate = 0  # the next process must make sense of the pods that are ending
+    world.stopper.count_from_now(stop)
+    ends = tuple(state_of(go_on(world, *script)) for script in workflow.scripts)
+    assert world.processes == (2 if stop else 1)
+    return ends, world.stopper.moments
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_with_its_database(name):
+    workflow = WORKFLOWS[name]
+    ends, moments = run(workflow)
+    assert ends == workflow.ends
+
+    for index, moment in enumerate(moments):
+        assert run(workflow, Stop(index, loses_database=False))[0] == ends, (index, moment)
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_without_its_database(name):
+    workflow = WORKFLOWS[name]
+    _, moments = run(workflow)
+    # Whether a commit was made is all the same to a database that is then lost.
+    distinct = [index for index, moment in enumerate(moments) if moment != f"after {COMMIT}"]
+
+    ends = {run(workflow, Stop(index, loses_database=True))[0] for index in distinct}
+
+    assert ends == {workflow.ends, *workflow.ends_if_it_forgets}
