@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from exporter.report.schema import Timestamp
 from remediator.context.node import NodeContext
+from remediator.model.drains import evicted_at
 from remediator.model.objects import Pod
 from remediator.model.step import ActionName, Attempt, Outcome, Step
 from remediator.model.view import View
@@ -44,6 +45,7 @@ class Journal:
         self._by_target: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
         self._by_workload: defaultdict[str, _ById] = defaultdict(dict)
         self._unanswered: _ById = {}
+        self._not_ours: dict[str, set[str]] = {}  # by cordoned node, the UIDs of evicted pods
         for attempt in attempts:
             self.put(attempt)
 
@@ -83,6 +85,21 @@ class Journal:
 
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())
+
+    def evicted_by_others(self, node: NodeContext) -> list[Pod]:
+        """Attempts expire, so only a recent eviction can be told from ours. The verdict is kept."""
+        known, pods = self._not_ours.pop(node.name, set()), []
+        window = node.policy.timing.attempt_window_seconds / 2
+        for pod in node.view.evicted_from(node.name):
+            recent = (at := evicted_at(pod)) and node.seconds_since(at) < window
+            ours = taking_effect(self.on_target(node, ActionName.EVICT_POD, pod))
+            if pod.metadata.uid in known or (recent and not ours):
+                pods.append(pod)
+        if pods:
+            cordoned = node.view.unschedulable
+            self._not_ours = {n: uids for n, uids in self._not_ours.items() if n in cordoned}
+            self._not_ours[node.name] = {pod.metadata.uid for pod in pods}
+        return pods
 
     def may_yet_arrive(self, action: str, view: View, now: datetime) -> list[Step]:
         """Writes that got no answer, our own or an earlier leader's."""

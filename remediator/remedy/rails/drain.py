@@ -7,8 +7,7 @@ from remediator.model.cordon import CordonRecord
 from remediator.model.drains import evicted_at, is_left_by_a_drain
 from remediator.model.objects import Pod
 from remediator.model.rail import Block, RailName
-from remediator.model.step import ActionName
-from remediator.remedy.journal import Journal, taking_effect
+from remediator.remedy.journal import Journal
 from remediator.remedy.rail import Proposal, RailContext
 from remediator.remedy.rails.disruption import disruption_block
 
@@ -41,16 +40,11 @@ def drained(node: NodeContext, step: Proposal, state: RailContext) -> Block | No
 
 
 def _others_evictions(node: NodeContext, record: CordonRecord, journal: Journal) -> list[datetime]:
-    # Of an older one, the journal may no longer say whether it was ours.
-    window = node.policy.timing.attempt_window_seconds / 2
     return [
         at
-        for pod in node.view.evicted_from(node.name)
+        for pod in journal.evicted_by_others(node)
         if (at := evicted_at(pod)) and record.since and at >= record.since.replace(microsecond=0)
-        if node.seconds_since(at) < window
-        and _predates(pod, record)
-        and not is_left_by_a_drain(pod)
-        if not taking_effect(journal.on_target(node, ActionName.EVICT_POD, pod))
+        if _predates(pod, record) and not is_left_by_a_drain(pod)
     ]
 
 

@@ -149,6 +149,21 @@ def test_the_invariants_hold_when(name):
     assert RARE[name]().judge.steps["cordon"]
 
 
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "database_goes_or_returns",
+        "person_pauses_or_resumes_the_node",
+        "api_denies_or_allows_writes",
+    ],
+)
+def test_a_drain_that_cannot_be_noted_for_days_still_holds_the_node(obstacle):
+    world = play("card_fails", obstacle, "person_drains", wait(700_000), obstacle, mended=True)
+
+    assert world.machines["gpu-1"].cordoned_by == "us"
+    assert world.judge.told_of("gpu-1") == {"node-awaiting-release"}
+
+
 @pytest.mark.parametrize("stack", ["plugin", "mig", "dra"])
 def test_tenants_noise_adds_no_write(stack):
     noise = ("tenant_forges_faults", "kubelet_rejects_pods")
