@@ -45,7 +45,7 @@ def effective_policy(
 
 def policy_block(node: NodeContext, finding: FindingRef, pod: Pod | None) -> Block | None:
     mode, windows, _ = effective_policy(node, finding, pod)
-    policy = f"the mode for {finding.code} on this node is {mode}"
+    policy = f"the repair mode for {finding.code} here is {mode}"
     if mode in ("off", "notify"):
         return Block(RailName.POLICY, policy)
     cause_approved = finding.cause is not None and orders.approved(node.object, finding.cause.id)
