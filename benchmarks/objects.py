@@ -67,9 +67,13 @@ def node(name):
     }
     amounts = {"cpu": "192", "memory": "2097152Mi", "pods": "110", "nvidia.com/gpu": str(GPUS)}
     times = {"lastHeartbeatTime": now(), "lastTransitionTime": _earlier(name)}
-    calm = {"status": "False", "reason": "KubeletHasSufficient", "message": "kubelet has enough"}
+    no_pressure = {
+        "status": "False",
+        "reason": "KubeletHasSufficient",
+        "message": "kubelet has enough",
+    }
     ready = {"status": "True", "reason": "KubeletReady", "message": "kubelet is posting ready"}
-    conditions = [{"type": f"{kind}Pressure"} | calm | times for kind in _NODE_PRESSURES]
+    conditions = [{"type": f"{kind}Pressure"} | no_pressure | times for kind in _NODE_PRESSURES]
     images = [f"localhost/team/image-{number}" for number in range(25)]
     return _object("v1", "Node", name, labels=labels, annotations=annotations) | {
         "spec": {"providerID": f"aws:///eu-west-1a/i-{digest(name)[:17]}"},

@@ -117,8 +117,8 @@ class _Page:
                 "nodes",
                 f"{some_of(entry.nodes, 8)}; the details are shown for {finding.node}",
             )
-        told = " ".join((finding.summary, *finding.evidence, finding.fix))
-        if any(pod not in told for pod in finding.cut().pods):
+        shown = " ".join((finding.summary, *finding.evidence, finding.fix))
+        if any(pod not in shown for pod in finding.cut().pods):
             self.field(indent, "pods", _pods(finding))
         self.field(indent, "evidence", *finding.evidence, bullet="- ")
         # The cause's fix comes first, and for these it is the only one.

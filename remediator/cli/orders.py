@@ -172,7 +172,7 @@ def resume(node: str | None, namespace: str, kubeconfig: str | None, context: st
     control = read_control(client, namespace)
     note, cause = orders.everything_paused(control), orders.breaker_tripped(control)
     changes: dict[str, str | None] = {orders.PAUSED_KEY: None} if note else {}
-    # Ending a pause must not wave through a mass failure that nobody was told of. With no pause,
+    # Ending a pause must not wave through a mass failure that nobody knows about. With no pause,
     # the reset is what is meant, even if the remediator could not store that the breaker tripped.
     if cause or not note:
         changes |= {orders.BREAKER_KEY: None, orders.BREAKER_RESET_KEY: client.now().isoformat()}

@@ -1,4 +1,4 @@
-"""Arrange findings for reading: each cause above its symptoms, and what repeats told once."""
+"""Arrange findings for reading: each cause above its symptoms, and repeats shown only once."""
 
 from collections import defaultdict
 from typing import NamedTuple

@@ -84,7 +84,7 @@ class Devices:
 
     @lazy
     def all_ids_work(self) -> bool:
-        """The usual case, told quickly: the kubelet knows only UUIDs that the driver has."""
+        """A quick check for the usual case: the kubelet knows only UUIDs that the driver has."""
         report = self.report
         if report is None:
             return True

@@ -1,4 +1,4 @@
-"""Put symptoms under their cause, as the catalog has it, so that each fault is told once."""
+"""Put symptoms under their cause, as the catalog has it, so that a fault is reported once."""
 
 from collections.abc import Iterable, Iterator
 

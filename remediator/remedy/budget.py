@@ -23,12 +23,12 @@ from remediator.model.text import count, duration, some_of
 
 
 class Budget:
-    """For one round. Each plan reserves what it needs, on top of the writes under way."""
+    """For one planning pass. Each plan reserves what it needs, on top of the writes under way."""
 
     def __init__(
         self, fleet: Fleet, under_way: Iterable[Step] = (), urgent: set[str] | None = None
     ) -> None:
-        """`urgent` lasts from round to round: the nodes that need a cordon now, and lack room."""
+        """`urgent` is kept between passes: the nodes that need a cordon now, and lack room."""
         self.urgent = set() if urgent is None else urgent
         self.urgent -= {name for name in self.urgent if name not in fleet.view.nodes}
         self._fleet = fleet

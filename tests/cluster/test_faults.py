@@ -26,7 +26,7 @@ def node(cluster):
     return node
 
 
-def test_a_broken_gpu_is_fenced_until_it_has_been_well_for_a_while(cluster, product, node):
+def test_a_broken_gpu_is_cordoned_until_it_has_been_healthy_for_a_while(cluster, product, node):
     """And when the same card breaks again, only a person releases it."""
     settle = 4
     product.configure(timing={"settleSeconds": settle})

@@ -22,7 +22,7 @@ def test_a_deployment_a_stateful_set_and_a_job_are_repaired_as_the_dry_run_said(
     """The drift happens between two runs, so while the remediator is down."""
     node = cluster.add_node("gpu-1", gpus=4)
     names = ("serve", "train", "batch")
-    *victims, neighbour = cluster.start(
+    *affected, neighbour = cluster.start(
         workloads.deployment("serve", node.name),
         workloads.stateful_set("train", node.name),
         workloads.job("batch", node.name),
@@ -44,13 +44,13 @@ def test_a_deployment_a_stateful_set_and_a_job_are_repaired_as_the_dry_run_said(
     assert repair.actions == [*FULL_REPAIR, "evict-pod", "evict-pod"]
     assert repair.json["plan"] == rehearsal.json["plan"]
     assert product.changes()[:3] == [patched(node), evicted(plugin), patched(node)]
-    assert sorted(product.changes()[3:]) == sorted(evicted(pod.name) for pod in victims)
+    assert sorted(product.changes()[3:]) == sorted(evicted(pod.name) for pod in affected)
     assert {cluster.wait_until_ready(name).gpus[0] for name in names} == set(new)
     assert cluster.pod("neighbour") == neighbour
     assert not node.cordoned
     assert "gpuwarden.io/cordon" not in node.object["metadata"].get("annotations", {})
     assert not cluster.api.get(LEASE_PATH)["spec"].get("holderIdentity")
-    swaps = [([pod.gpus[0]], [uuid]) for pod, uuid in zip(victims, new, strict=True)]
+    swaps = [([pod.gpus[0]], [uuid]) for pod, uuid in zip(affected, new, strict=True)]
     assert sorted(changes_of_kind(product, "replaced")) == sorted(swaps)
 
 

@@ -1,4 +1,4 @@
-"""A snapshot tells what the live cluster told."""
+"""A snapshot gives the same diagnosis as the live cluster."""
 
 import re
 

@@ -47,9 +47,9 @@ class Audience:
         everything = [*objects, b.daemon_set(), *b.healthy("gpu-2")]
         view, now, _ = load_snapshot(b.Snapshot(everything).write(next(self._folders)))
         with Store.open(None) as store:
-            rounds = Reconciler(store, Policy(), FixedClock(now), dry_run=True)
-            fleet = rounds.fleet(view, now)
-            diagnosis, plan = rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now))
+            reconciler = Reconciler(store, Policy(), FixedClock(now), dry_run=True)
+            fleet = reconciler.fleet(view, now)
+            diagnosis, plan = reconciler.rehearse(fleet, reconciler.observe(fleet, view.nodes, now))
         before = len(self.events)
         tracker, notifiers = self._tracker, self._notifiers
         for node in diagnosis.nodes:
@@ -103,18 +103,18 @@ def test_a_suspected_fault_asks_for_nothing_and_makes_no_gpu_unusable(audience):
     assert audience.metric("unusable_gpus") is None
 
 
-def test_a_standing_decision_is_told_once_and_again_if_it_comes_back(audience, caplog):
+def test_a_standing_decision_is_reported_once_and_again_if_it_comes_back(audience, caplog):
     caplog.set_level(logging.INFO, "remediator.telemetry")
     paused = faulty(annotations={"gpuwarden.io/paused": "true"})
-    told = ["GPUFault", "GPUNeedsReset", "GPURepairBlocked"]
-    assert (audience.see(*paused), audience.see(*paused)) == (told, [])
+    reasons = ["GPUFault", "GPUNeedsReset", "GPURepairBlocked"]
+    assert (audience.see(*paused), audience.see(*paused)) == (reasons, [])
     assert [record.fields["event"] for record in caplog.records] == ["found", "blocked"]
     assert audience.metric("rail_blocks_total", rail="paused") == 1
     assert audience.metric("blocked_steps", node="gpu-1", action="cordon", rail="paused") == 1
     assert audience.metric("findings", attention="needs-person") == 1
     assert audience.see(*b.healthy()) == ["GPUFindingResolved"]
     assert audience.metric("blocked_steps") is None
-    assert audience.see(*paused) == told
+    assert audience.see(*paused) == reasons
 
 
 def test_a_silent_exporter_does_not_end_a_fault(audience):
@@ -132,7 +132,7 @@ def test_every_gpu_of_a_node_with_no_plugin_is_unusable(audience):
     assert audience.metric("unusable_gpus") is audience.metric("findings") is None
 
 
-def test_a_finding_of_no_node_is_told_on_its_pod(audience):
+def test_a_finding_of_no_node_is_reported_on_its_pod(audience):
     assert audience.see(*b.healthy(), b.pending_pod("big", gpus=64)) == ["PodCannotFit"]
     assert audience.events[0].subject[:3] == ("Pod", "ml", "big")
     assert audience.metric("findings", code="pod-cannot-fit", node="") == 1

@@ -17,7 +17,7 @@ def reasons(cluster, uid):
     return [event["reason"] for event in events if event["source"].get("component") == "gpu-warden"]
 
 
-def test_a_repair_is_told_in_metrics_log_and_events(cluster, node, pinned):
+def test_a_repair_is_reported_in_metrics_log_and_events(cluster, node, pinned):
     dry = Watched(cluster.product, "--dry-run")
     dry.wait_for("findings", node="gpu-1", code=PINNED, attention="needs-person", root=STALE)
     assert (dry.metric("dry_run"), dry.metric("leader")) == (1, 0)

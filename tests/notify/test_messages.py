@@ -145,7 +145,7 @@ def test_a_cordon_belongs_to_its_fault_until_it_is_lifted(notifier, slack):
     assert "uncordoned the node" in first.shown
 
 
-def test_a_step_for_a_finding_that_we_never_saw_is_told(notifier, slack):
+def test_a_step_for_a_finding_that_we_never_saw_is_reported(notifier, slack):
     uncordon = step(ActionName.UNCORDON, FAULT)
     notifier.see(plan=[uncordon])
     notifier.did(uncordon)
@@ -157,7 +157,7 @@ def test_a_step_for_a_finding_that_we_never_saw_is_told(notifier, slack):
 
 
 @either_way
-def test_blips_and_information_are_not_told_but_a_swapped_gpu_is_once(notifier, slack):
+def test_blips_and_information_are_not_reported_but_a_swapped_gpu_is_once(notifier, slack):
     notifier.see(FAULT)
     notifier.wait(2)
     harmless = finding(Code.PLUGIN_NOT_REGISTERED, severity=Severity.INFO)

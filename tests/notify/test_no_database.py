@@ -11,7 +11,7 @@ from tests.notify.harness import cluster_checked, finding
 CANNOT_FIT = finding(Code.POD_CANNOT_FIT, None)
 
 
-def test_slack_is_told_meanwhile_and_the_message_is_carried_on(
+def test_slack_is_notified_meanwhile_and_the_message_is_carried_on(
     live_slack, postgres, postgres_url, monkeypatch
 ):
     monkeypatch.setattr(worker, "_DATABASE_SECONDS", 0)

@@ -197,7 +197,7 @@ def test_a_change_from_token_to_webhook_carries_an_incident_over(start, slack, m
 
 
 @either_engine
-def test_what_was_told_and_is_over_leaves_no_row(notifier):
+def test_what_was_reported_and_is_over_leaves_no_row(notifier):
     notifier.repair()
     notifier.see()
     notifier.wait(200)

@@ -77,8 +77,8 @@ def test_an_incident_that_was_open_keeps_what_it_said(url, shown):
         "warning",
         ("ml/notebook",),
     )
-    told = [old["summary"], *old["evidence"], eased.summary, *eased.evidence]
-    assert [reason.text for reason in new.timeline] == told
+    texts = [old["summary"], *old["evidence"], eased.summary, *eased.evidence]
+    assert [reason.text for reason in new.timeline] == texts
 
 
 @pytest.mark.parametrize("before", [timedelta(hours=2), timedelta(minutes=1)])

@@ -20,7 +20,7 @@ def after(*states, elsewhere=None):
     return result
 
 
-def told(result):
+def changes_in(result):
     return [(change.kind, change.old, change.new) for change in result.changes]
 
 
@@ -30,18 +30,18 @@ def missing(result):
 
 def test_first_sight_is_a_baseline_that_diagnosis_does_not_see():
     result = after([gpu(1, 1), gpu(2, 2)], elsewhere={B.lower(): "gpu-9 slot"})
-    assert told(result) == [("first-seen", (), (A,)), ("moved", (), (B,))]
+    assert changes_in(result) == [("first-seen", (), (A,)), ("moved", (), (B,))]
     assert result.changes[1].moved_from == "gpu-9 slot"
     assert result.history.latest_changes == ()
 
 
 def test_the_baseline_waits_for_a_driver_that_answers():
     result = after(([gpu(1, None)], {"nvml": "unknown"}), [gpu(1, 1)])
-    assert told(result) == [("first-seen", (), (A,))]
+    assert changes_in(result) == [("first-seen", (), (A,))]
 
 
 def test_a_card_in_a_machine_that_had_none_is_added():
-    assert told(after(([], {"nvml": "absent"}), [gpu(1, 1)])) == [("added", (), (A,))]
+    assert changes_in(after(([], {"nvml": "absent"}), [gpu(1, 1)])) == [("added", (), (A,))]
 
 
 @pytest.mark.parametrize(
@@ -68,26 +68,26 @@ def test_what_proves_nothing_changes_nothing(state):
 
 def test_the_last_card_is_missed_although_its_driver_went_with_it():
     result = after([gpu(1, 1)], ([], {"nvml": "absent"}))
-    assert told(result) == [("removed", (A,), ())]
+    assert changes_in(result) == [("removed", (A,), ())]
     assert [(p.uuid, p.until) for p in result.history.missing] == [(A, at(1))]
 
 
 @pytest.mark.parametrize("position", [1, 2])
 def test_one_card_for_another_is_a_replacement_in_any_slot(position):
     result = after([gpu(1, 1, [10])], [gpu(position, 2, [20])])
-    assert told(result) == [("replaced", (A,), (B,))]
+    assert changes_in(result) == [("replaced", (A,), (B,))]
     assert missing(result) == []
     assert [p.uuid for p in result.history.placements] == [B, uuid(20, "MIG")]
 
 
 def test_a_replacement_names_the_node_that_its_card_came_from():
     result = after([gpu(1, 1)], [gpu(1, 2)], elsewhere={B.lower(): "gpu-9 slot"})
-    assert told(result) == [("replaced", (A,), (B,)), ("moved", (), (B,))]
+    assert changes_in(result) == [("replaced", (A,), (B,)), ("moved", (), (B,))]
 
 
 def test_a_card_swapped_while_passed_through_is_noticed_on_its_return():
     result = after([gpu(1, 1)], [gpu(1, None, kernel_driver="vfio-pci")], [gpu(1, 2)])
-    assert told(result) == [("replaced", (A,), (B,))]
+    assert changes_in(result) == [("replaced", (A,), (B,))]
 
 
 def test_a_card_that_gains_an_identity_keeps_its_placement():
@@ -136,10 +136,10 @@ def test_missing_follows_the_cards_that_arrive(now, still_missing):
 def test_mig_is_recreated_only_when_earlier_ids_are_gone():
     old, new = uuid(10, "MIG"), uuid(12, "MIG")
     before = [gpu(1, 1, [10, 11])]
-    assert told(after(before, [gpu(1, 1, [11, 12])])) == [("mig-recreated", (old,), (new,))]
-    assert told(after(before, [gpu(1, 1, [10, 11, 12])])) == []
+    assert changes_in(after(before, [gpu(1, 1, [11, 12])])) == [("mig-recreated", (old,), (new,))]
+    assert changes_in(after(before, [gpu(1, 1, [10, 11, 12])])) == []
     switched_off = after([gpu(1, 1, [10])], [gpu(1, 1, mig_enabled=False)])
-    assert told(switched_off) == [("mig-recreated", (old,), ())]
+    assert changes_in(switched_off) == [("mig-recreated", (old,), ())]
 
 
 def test_only_the_newest_change_of_a_kind_in_a_slot_is_kept_for_diagnosis():

@@ -22,12 +22,12 @@ def test_every_job_comes_due(monkeypatch):
     for name in ("RESYNC_SECONDS", "_EXPIRY_SECONDS", "_RETENTION_SECONDS"):
         monkeypatch.setattr(jobs, name, 0.2)
     clock = FixedClock(datetime(2021, 1, 2, 21, 29, 59, 900_000, UTC))
-    told, seen = queue.Queue(), set()
+    fired, seen = queue.Queue(), set()
 
     with LiveScheduler(clock) as scheduler:
-        schedule_jobs(scheduler, Policy(rules=(Rule(windows=(BERLIN,)),)), told.put)
+        schedule_jobs(scheduler, Policy(rules=(Rule(windows=(BERLIN,)),)), fired.put)
         for _ in range(PATIENCE * 15):
-            seen.add(told.get(timeout=PATIENCE))
+            seen.add(fired.get(timeout=PATIENCE))
             if seen == set(Job):
                 break
 

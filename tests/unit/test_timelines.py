@@ -82,9 +82,9 @@ def test_an_xid_48_under_a_job_its_failure_and_a_reboot(incidents):
             "until": make.ago(2 * MINUTE + 20),
         }
     ]
-    told = {each["text"]: (each["at"], each["severity"]) for each in incident["timeline"]}
-    assert told["Xid 48 (xid-48)"] == (make.ago(3 * MINUTE), "critical")
-    assert told["remap-pending"] == (make.ago(MINUTE), "warning")
+    entries = {each["text"]: (each["at"], each["severity"]) for each in incident["timeline"]}
+    assert entries["Xid 48 (xid-48)"] == (make.ago(3 * MINUTE), "critical")
+    assert entries["remap-pending"] == (make.ago(MINUTE), "warning")
 
 
 def test_the_table_and_the_csv_tell_it_too(incidents):
@@ -232,8 +232,8 @@ def test_a_flood_of_tenants_text_is_bounded_and_leaves_room_for_true_reasons():
 def test_what_a_tenant_adds_to_a_proven_finding_is_kept_apart():
     kept = []
     for number, true in [*((n, "xid-48") for n in range(50)), (50, "xid-79")]:
-        told = finding(evidence=(f"the log says x{number}",))
-        kept += to_append(kept, reasons_of(told, finding(evidence=(true,))))[0]
+        forged = finding(evidence=(f"the log says x{number}",))
+        kept += to_append(kept, reasons_of(forged, finding(evidence=(true,))))[0]
 
     assert [each.text for each in kept[1:] if not each.from_tenant] == ["xid-48", "xid-79"]
 

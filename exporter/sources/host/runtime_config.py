@@ -15,4 +15,4 @@ class RuntimeConfig:
     cdi_enabled: bool | None = None
     cdi_folders: tuple[str, ...] = CDI_FOLDERS
     hooks: Callable[[], Iterable[str]] | None = None  # reads the programs of its OCI hooks
-    doubt: str | None = None  # why the default and the handlers cannot be told
+    doubt: str | None = None  # why the default and the handlers cannot be determined

@@ -92,7 +92,7 @@ def find_error(facts: Facts, inspected: InspectedPod, now: datetime) -> ErrorMat
 
 
 def known_errors(text: str) -> list[str]:
-    """What `read_clue` could quote of a tenant's text, whatever kind of pod it is from."""
+    """What `find_error` could quote of a tenant's text, whatever kind of pod it is from."""
     hits = (_best_match(text, kind) for kind in Applies)
     return [known_words(hit[1]) for hit in hits if hit]
 

@@ -122,7 +122,7 @@ def explained(result, code, confidence=None):
     return finding
 
 
-def told(finding):
+def full_text(finding):
     return " ".join([finding["summary"], *finding["evidence"], finding["fix"]])
 
 

@@ -16,10 +16,10 @@ from tests.unit.diagnosis.stacks import (
     assert_harmless,
     assert_quiet,
     explained,
+    full_text,
     rejection,
     run,
     storm,
-    told,
 )
 
 TYPE = "node.kubernetes.io/instance-type"
@@ -46,7 +46,7 @@ def test_seven_gpus_among_machines_with_eight(exporter, confidence):
 
 def test_a_known_instance_type_needs_no_peers():
     labels = {TYPE: "p5.48xlarge"}
-    assert "p5.48xlarge has 8" in told(explained(fleet(7, labels=labels), "node-unlike-peers"))
+    assert "p5.48xlarge has 8" in full_text(explained(fleet(7, labels=labels), "node-unlike-peers"))
     assert_quiet(fleet(8, labels=labels))
 
 

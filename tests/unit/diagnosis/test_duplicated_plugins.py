@@ -3,7 +3,7 @@
 import pytest
 
 from tests.unit.builders import container, daemon_pod, daemon_set, node, pod
-from tests.unit.diagnosis.stacks import amd_plugin, assert_quiet, run, told
+from tests.unit.diagnosis.stacks import amd_plugin, assert_quiet, full_text, run
 
 OPERATORS = daemon_set("nvidia-device-plugin-daemonset", "gpu-operator")
 
@@ -14,7 +14,7 @@ def test_a_second_plugin_is_named_and_leads_to_no_step(gpus, severity):
 
     finding = result.one("plugin-duplicated")
     assert finding["severity"] == severity
-    assert "gpu-operator/nvidia-device-plugin-daemonset, kube-system/" in told(finding)
+    assert "gpu-operator/nvidia-device-plugin-daemonset, kube-system/" in full_text(finding)
     assert [step for step in result.plan if not step["blocked_by"]] == []
 
 

@@ -54,6 +54,7 @@ from tests.unit.diagnosis.stacks import (
     assert_quiet,
     cluster,
     explained,
+    full_text,
     hami_plugin,
     in_init,
     intel_gpu,
@@ -63,7 +64,6 @@ from tests.unit.diagnosis.stacks import (
     replica,
     run,
     storm,
-    told,
 )
 
 CDI = "failed to inject CDI devices: unresolvable CDI devices "
@@ -451,14 +451,14 @@ def test_earlier_mig_layouts_stay_in_the_nodes_status():
     split = gpu(migEnabled=True, partitions=[{"id": mig_id(0), "profile": "7g.40gb"}])
     report = {"gpus": [split], "offered": [mig_id(0)], "resource": large}
     result = run(node(gpus=1, resources={small: 7, large: 1}), report=report)
-    assert f"{GPU}: 1" in told(explained(result, "node-resources-stale"))
+    assert f"{GPU}: 1" in full_text(explained(result, "node-resources-stale"))
 
 
 def test_a_gpu_taint_repels_the_plugin():
     tainted = {"taints": [f"{GPU}:NoSchedule"], "resources": {"alpha.kubernetes.io/nvidia-gpu": 1}}
     plugins = daemon_set(tolerations=[])
     result = dry_run([node(gpus=None, **tainted), plugins, pending_pod()])
-    assert f"taint {GPU}:NoSchedule" in told(explained(result, "plugin-not-scheduled"))
+    assert f"taint {GPU}:NoSchedule" in full_text(explained(result, "plugin-not-scheduled"))
 
     older_than_the_taint = run(node(gpus=0, **tainted), plugins=plugins, report={"offered": []})
     assert older_than_the_taint.steps == [("restart-plugin", "plugin-not-restartable")]

@@ -1,4 +1,4 @@
-"""Events and logs are fetched for suspects only."""
+"""Events and logs are fetched only for the pods under inspection."""
 
 from datetime import timedelta
 

@@ -7,7 +7,7 @@ import pytest
 
 from remediator.model.catalog import Code
 from tests.unit.builders import crashing, daemon_pod, daemon_set, diagnose, node, pending_pod
-from tests.unit.diagnosis.stacks import cluster, rejection, storm, told
+from tests.unit.diagnosis.stacks import cluster, full_text, rejection, storm
 
 RUNBOOK = Path(__file__).parents[3] / "docs/runbook.md"
 
@@ -29,7 +29,7 @@ def test_the_cause_stands_above_its_symptom_and_the_command_on_its_own_line():
     assert lines[-1] == "Looked at 1 node: 1 critical, 1 warning."
 
 
-def test_the_same_failure_on_many_nodes_is_told_once():
+def test_the_same_failure_on_many_nodes_is_reported_once():
     names = [f"gpu-{number:02}" for number in range(30)]
     objects = [daemon_set(), pending_pod()]
     for name in names:
@@ -70,7 +70,7 @@ def test_a_log_cannot_drive_the_terminal():
 )
 def test_credentials_in_a_quoted_line_are_blanked(leak):
     snapshot = cluster(status=crashing(), log=f"fatal: cannot use {leak}")
-    text = told(diagnose(snapshot.objects, snapshot.logs).one("plugin-crash-looping"))
+    text = full_text(diagnose(snapshot.objects, snapshot.logs).one("plugin-crash-looping"))
     assert ("s3cr3t" in text, "[redacted]" in text) == (False, True)
 
 

@@ -41,13 +41,13 @@ from tests.unit.diagnosis.stacks import (
     assert_harmless,
     assert_quiet,
     explained,
+    full_text,
     hami_plugin,
     in_init,
     intel_gpu,
     intel_plugin,
     operand,
     run,
-    told,
 )
 
 K3S = {"kubeletVersion": "v1.31.4+k3s1"}
@@ -85,7 +85,7 @@ def test_any_other_host_path_gets_the_general_answer():
 
 
 @pytest.mark.parametrize("whose", ["a predecessor's", "ours"])
-def test_events_that_are_no_clue(whose):
+def test_events_that_are_not_evidence(whose):
     failed = unmountable(daemon_set(), "libs", "/opt/nvidia")
     if whose == "ours":
         failed["source"] = {"component": "gpu-warden"}
@@ -111,7 +111,7 @@ def test_the_spent_limit_is_named_with_its_holders(error, limit, fix):
     result = run(node(gpus=0), status=crashing(), log=log, report={"offered": [], "host": host})
 
     finding = explained(result, "plugin-out-of-watchers", "confirmed")
-    assert "promtail (90)" in told(finding)
+    assert "promtail (90)" in full_text(finding)
     assert fix in finding["fix"]
     assert_quiet(run(log=REGISTERED, report={"host": host}))
 
@@ -134,7 +134,7 @@ def test_a_taint_keeps_the_plugin_off(has_tolerations):
     result = without_plugin_pod(node(gpus=0, taints=taints), plugins)
 
     finding = explained(result, "plugin-not-scheduled", "confirmed")
-    assert taints[0] in told(finding)
+    assert taints[0] in full_text(finding)
     (operation,) = json.loads(shlex.split(finding["fix"])[-1])
     toleration = {"key": "dedicated", "operator": "Exists", "effect": "NoSchedule"}
     assert operation["path"].endswith("/-") == has_tolerations
@@ -244,12 +244,12 @@ def test_restarts_are_judged_by_their_recent_rate(status, flapping):
     plugin = daemon_pod(status=status, age=90 * DAY)
     result = dry_run([node(), daemon_set(), plugin, gpu_node()])
     if flapping:
-        assert "3,315 restarts" in told(explained(result, "plugin-crash-looping"))
+        assert "3,315 restarts" in full_text(explained(result, "plugin-crash-looping"))
     else:
         assert_quiet(result)
 
 
-def test_an_unknown_failure_is_told_by_its_telling_line():
+def test_an_unknown_failure_is_reported_with_its_error_line():
     log = "I0105 starting\npanic: the flux is not capacitated\n\ngoroutine 1:\nmain.errorExit()\n"
     result = run(node(gpus=0), status=crashing(), log=log, report={"offered": []})
     finding = explained(result, "plugin-crash-looping", "confirmed")
@@ -336,7 +336,7 @@ def test_a_plugin_that_never_offered_a_gpu_is_not_restarted_on_a_guess():
     assert run(node(gpus=None), report=report).steps == [RESTART]
 
     result = run(node(gpus=None), report=report, log="E0105 the flux is not capacitated\nwaiting")
-    assert "flux" in told(explained(result, "plugin-not-registered", "suspected"))
+    assert "flux" in full_text(explained(result, "plugin-not-registered", "suspected"))
 
 
 def test_a_driver_upgrade_is_no_fault():

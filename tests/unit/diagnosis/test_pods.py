@@ -30,11 +30,11 @@ from tests.unit.diagnosis.stacks import (
     assert_quiet,
     cluster,
     explained,
+    full_text,
     rejection,
     replica,
     run,
     storm,
-    told,
 )
 
 NONE_FREE = rejection(
@@ -69,7 +69,7 @@ def test_requests_add_up_as_the_scheduler_has_it(inits, containers, fits):
     else:
         finding = explained(result, "pod-cannot-fit", "confirmed")
         assert (finding["severity"], finding["pods"]) == ("warning", ["ml/train-0"])
-        assert f"needs 2 {GPU}" in told(finding)
+        assert f"needs 2 {GPU}" in full_text(finding)
 
 
 def test_a_resource_that_no_node_offers_gets_the_nearest_that_one_does():
@@ -102,7 +102,7 @@ def test_under_an_autoscaler_the_pool_may_be_at_zero(sign):
         "label": node("cpu-2", None, labels={"karpenter.sh/nodepool": "default"}),
     }[sign]
     finding = explained(dry_run([node(gpus=None), waits, scaler]), "pod-cannot-fit")
-    assert "an autoscaler may add a node" in told(finding)
+    assert "an autoscaler may add a node" in full_text(finding)
     # Any tenant can write an Event.
     assert finding["confidence"] == ("confirmed" if sign == "event" else "suspected")
 
@@ -144,7 +144,7 @@ def test_twelve_thousand_rejected_pods_are_one_finding():
 )
 def test_the_suffix_decides(cause, said):
     result = run(node(), rejected_pod("job", rejection(cause)), report={})
-    assert said in told(explained(result, "pod-rejected-at-admission", "confirmed"))
+    assert said in full_text(explained(result, "pod-rejected-at-admission", "confirmed"))
 
 
 @pytest.mark.parametrize(

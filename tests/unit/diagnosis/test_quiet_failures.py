@@ -29,9 +29,9 @@ from tests.unit.diagnosis.stacks import (
     amd_plugin,
     assert_quiet,
     explained,
+    full_text,
     nvidia_plugin,
     run,
-    told,
 )
 
 AMD_GPU = "amd.com/gpu"
@@ -123,7 +123,7 @@ def test_a_pod_that_finds_no_gpu_is_a_symptom_of_a_lost_one():
     assert "pod-device-unresolvable" in result.codes
 
 
-def test_a_pinned_pod_is_not_told_of_twice():
+def test_a_pinned_pod_is_not_reported_twice():
     result = crash(NO_DEVICE, report={"allocations": [allocation(pod(), gpu_id("gone"))]})
     assert result.codes == ["pod-pinned-to-vanished-gpu"]
 
@@ -160,7 +160,7 @@ def without_plugin_pod(*objects):
 )
 def test_the_api_server_refuses_the_plugins_pod(message, cure):
     finding = explained(without_plugin_pod(event(daemon_set(), "FailedCreate", message)), ABSENT)
-    assert message in told(finding)
+    assert message in full_text(finding)
     assert cure in finding["fix"]
 
 
@@ -168,7 +168,7 @@ def test_a_refusal_that_is_over_is_not_quoted():
     refused = event(daemon_set(), "FailedCreate", "violates PodSecurity", age=900)
     created = event(daemon_set(), "SuccessfulCreate", "Created pod", type="Normal")
     result = without_plugin_pod(refused, created, pod(gpus=None))
-    assert "violates" not in told(explained(result, ABSENT))
+    assert "violates" not in full_text(explained(result, ABSENT))
 
 
 @pytest.mark.parametrize("target", [NODE, "another"])
@@ -178,13 +178,13 @@ def test_the_plugins_pod_finds_no_room(target):
     plugin = daemon_pod(node=None, affinity={"nodeAffinity": required})
     plugin["status"] = pending_pod(message="1 Too many pods.")["status"]
     finding = explained(without_plugin_pod(plugin), ABSENT)
-    assert ("Too many pods" in told(finding)) == (target == NODE)
+    assert ("Too many pods" in full_text(finding)) == (target == NODE)
 
 
 def test_the_plugins_pod_was_evicted():
     status = {"phase": "Failed", "reason": "Evicted", "message": "low on ephemeral-storage"}
     result = without_plugin_pod(daemon_pod() | {"status": status})
-    assert "low on ephemeral-storage" in told(explained(result, ABSENT))
+    assert "low on ephemeral-storage" in full_text(explained(result, ABSENT))
 
 
 @pytest.mark.parametrize("labels", [GPU_LABEL, None])

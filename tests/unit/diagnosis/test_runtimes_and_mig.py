@@ -21,10 +21,10 @@ from tests.unit.diagnosis.stacks import (
     REGISTERED,
     assert_quiet,
     explained,
+    full_text,
     nvidia_plugin,
     operand,
     run,
-    told,
 )
 
 RUNC = {"name": "containerd", "default": "runc", "handlers": ["runc"], "restartPending": False}
@@ -110,7 +110,7 @@ def test_the_strategy_none_offers_only_the_whole_gpus():
     report = {"gpus": [SPLIT, gpu(1)], "offered": [gpu_id(1)]}
     result = run(node(gpus=1), pending_pod(resource=SLICE), log=REGISTERED, report=report)
     finding = explained(result, "mig-not-exposed", "confirmed")
-    assert "strategy is none" in told(finding)
+    assert "strategy is none" in full_text(finding)
     order = finding["fix"].partition("in this order")[2]
     assert order.index("kubelet") < order.index("plugin") < order.index("feature discovery")
 
@@ -130,7 +130,7 @@ def test_feature_discovery_may_not_monitor_mig_and_there_is_no_exporter(status):
 
 def test_the_toolkit_is_too_old_for_mig():
     result = with_mig(MONITORING, toolkit="1.2.0", status=crashing(), log=REFUSED)
-    assert "1.3.0" in told(explained(result, "toolkit-too-old"))
+    assert "1.3.0" in full_text(explained(result, "toolkit-too-old"))
     assert result.codes == ["mig-not-exposed", "toolkit-too-old"]
 
 

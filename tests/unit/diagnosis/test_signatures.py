@@ -4,7 +4,7 @@ import pytest
 
 from remediator.context.errors.signatures import SIGNATURES, Applies
 from tests.unit.builders import cannot_start, crashing, diagnose, node, pod
-from tests.unit.diagnosis.stacks import GPU_LABEL, HOOK, amd_plugin, cluster, told
+from tests.unit.diagnosis.stacks import GPU_LABEL, HOOK, amd_plugin, cluster, full_text
 
 CRASH, DRIVER = "plugin-crash-looping", "driver-not-loaded"
 RUNTIME, DEVICE = "runtime-not-configured", "pod-device-unresolvable"
@@ -89,7 +89,7 @@ def check(snapshot, name, code, text, applies):
     assert result.roots == [code]
     finding = result.one(code)
     if applies is Applies.STACK:
-        assert text[-25:] in told(finding)
+        assert text[-25:] in full_text(finding)
     else:  # no more than the known error, which is still known as that
         quoted = finding["evidence"][-1].partition(" says: ")[2]
         assert all(part in text for part in quoted.split("…"))
@@ -122,7 +122,7 @@ def test_at_the_end_of_amds_log(name, code, text):
 def test_a_builds_error_is_quoted_rather_than_makes_last_line():
     log = "ERROR: modpost: GPL-incompatible module nvidia.ko\nmake: *** [modules] Error 2\n"
     snapshot = cluster(node(gpus=None, labels=GPU_LABEL), status=crashing(), log=log)
-    assert "GPL-incompatible" in told(diagnose(snapshot.objects, snapshot.logs).one(DRIVER))
+    assert "GPL-incompatible" in full_text(diagnose(snapshot.objects, snapshot.logs).one(DRIVER))
 
 
 def test_every_signature_has_a_case():

@@ -25,10 +25,10 @@ from tests.unit.diagnosis.stacks import (
     amd_plugin,
     assert_quiet,
     explained,
+    full_text,
     hami_plugin,
     replica,
     run,
-    told,
 )
 from tests.unit.diagnosis.test_field_reports import failed, labelled_for, xid
 
@@ -185,7 +185,7 @@ def test_the_advice_for_a_reset_first_stops_what_holds_the_gpu():
     assert fix.index("the device plugin") < fix.index("nvidia-smi -r") < fix.index("start them")
 
 
-def test_a_lost_gpu_is_told_with_its_xid():
+def test_a_lost_gpu_is_reported_with_its_xid():
     lost = failed(0, {"code": "lost", "needs": "reboot"}, xid(79, "reboot"))
 
-    assert "Xid 79" in told(run(node(), report={"gpus": [lost, gpu(1)]}).one("gpu-missing"))
+    assert "Xid 79" in full_text(run(node(), report={"gpus": [lost, gpu(1)]}).one("gpu-missing"))

@@ -189,10 +189,10 @@ class Decision(make.Result):
             nodes = [diagnose_node(context) for context in contexts_without_history(fleet)]
             for node in nodes:
                 tracker.update_history(node.name, node.proven, now, conclusive=node.conclusive)
-        guards = RailContext(
+        rail_context = RailContext(
             Journal(attempts), Budget(fleet, urgent=urgent), None, lambda _: store_error
         )
-        plans = list(plan_nodes(nodes, guards).values())
+        plans = list(plan_nodes(nodes, rail_context).values())
         self.attention = {
             finding.code: attention(finding, plan, dry_run=False)
             for node, plan in zip(nodes, plans, strict=True)

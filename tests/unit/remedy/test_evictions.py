@@ -1,4 +1,4 @@
-"""Which pods go unasked, and what a person is told of the others."""
+"""Which pods are evicted without approval, and the reason given for the others."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""gpu-fault, gpu-degraded and gpu-missing: what is fenced, and who has to leave."""
+"""gpu-fault, gpu-degraded and gpu-missing: which nodes are cordoned, and which pods evicted."""
 
 import pytest
 
@@ -109,7 +109,7 @@ def test_a_recreated_pod_is_not_evicted_on_its_predecessors_allocation():
         ({"health": "a-later-verdict"}, []),
     ],
 )
-def test_what_is_harmless_or_unproven_is_only_told(first, codes):
+def test_what_is_harmless_or_unproven_is_only_reported(first, codes):
     result = dry_run(cluster(first), config=DRAIN)
 
     assert (result.codes, result.plan) == (codes, [])
@@ -128,7 +128,7 @@ def test_faults_that_alternate_are_one_finding():
     assert len(ids) == 1
 
 
-def test_a_removed_gpu_is_fenced_until_it_is_accepted():
+def test_a_removed_gpu_keeps_the_node_cordoned_until_it_is_accepted():
     def one_gpu(**annotations):
         node = make.node(gpus=1, annotations=annotations)
         return cluster(node=node, gpus=[gpu(1)], idle=True)

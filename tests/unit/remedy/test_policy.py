@@ -137,14 +137,14 @@ def test_a_paused_node_is_still_diagnosed_and_needs_a_person():
 
 
 @pytest.mark.parametrize(
-    ("note", "told"),
+    ("note", "is_reported"),
     [(f"{make.ago(DAY)} RMA 12", True), (f"{make.ago(DAY - 1)} RMA 12", False), ("true", False)],
 )
-def test_a_pause_that_never_ends_is_reported(note, told):
+def test_a_pause_that_never_ends_is_reported(note, is_reported):
     everywhere = dry_run(cluster(more=[control(paused=note)]))
     on_one_node = dry_run(cluster(node=make.node(annotations={"gpuwarden.io/paused": note})))
 
-    assert everywhere.codes == on_one_node.codes == ["maintenance-stuck"] * told
+    assert everywhere.codes == on_one_node.codes == ["maintenance-stuck"] * is_reported
     assert all(f["fix"].endswith("remediator resume gpu-1") for f in on_one_node.findings)
 
 

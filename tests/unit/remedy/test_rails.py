@@ -318,11 +318,11 @@ def test_a_nodes_wrong_clock_neither_skips_nor_stretches_mig_settling(behind, ag
         for item in earlier(ago, objects):
             if item["kind"] in LISTED_TYPES:
                 view.put(msgspec.convert(item, LISTED_TYPES[item["kind"]]))
-        rounds = Reconciler(
+        reconciler = Reconciler(
             store, Policy(trust_unproven_reports=True), FixedClock(now), dry_run=True
         )
-        fleet = rounds.fleet(view, now)
-        return rounds.rehearse(fleet, rounds.observe(fleet, view.nodes, now)).plan
+        fleet = reconciler.fleet(view, now)
+        return reconciler.rehearse(fleet, reconciler.observe(fleet, view.nodes, now)).plan
 
     with Store.open(None) as store:
         plan(store, "old", DAY)

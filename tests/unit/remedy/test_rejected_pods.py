@@ -48,12 +48,12 @@ def test_with_no_cordon_clearing_would_feed_the_storm():
     ]
 
 
-def fenced(**options):
+def cordoned_node(**options):
     return marked(CODE, mark={"findingID": id_of(CODE, storm())}, **options)
 
 
 def test_the_last_ones_are_cleared_too():
-    assert evicted(dry_run(storm(1, node=fenced()))) == ["ml/web-0"]
+    assert evicted(dry_run(storm(1, node=cordoned_node()))) == ["ml/web-0"]
 
 
 def test_clearing_goes_on_under_the_cordon_for_a_lost_gpu():
@@ -67,7 +67,7 @@ def test_clearing_goes_on_under_the_cordon_for_a_lost_gpu():
 
 def test_silence_under_a_cordon_proves_nothing_until_the_kubelet_restarts():
     def rail(**options):
-        cleared = cluster(node=fenced(), idle=True, **options)
+        cleared = cluster(node=cordoned_node(), idle=True, **options)
         return dry_run(earlier(10 * MINUTE, cleared), cleared).steps
 
     assert rail() == [("uncordon", "needs-release")]

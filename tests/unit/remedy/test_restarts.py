@@ -46,7 +46,7 @@ def test_the_last_node_is_repaired_without_a_cordon():
     ]
 
 
-def test_anothers_cordon_serves_as_the_fence():
+def test_someone_elses_cordon_serves_as_well_as_ours():
     steps = dry_run(stale(node=make.node(unschedulable=True))).steps
 
     assert steps == [*RESTART, ("evict-pod", None)]
@@ -56,7 +56,7 @@ def test_anothers_cordon_serves_as_the_fence():
     ("scene", "code"),
     [(unregistered, "plugin-not-registered"), (withholding, "plugin-withholds-healthy-gpu")],
 )
-def test_each_restart_gets_longer_to_work_and_then_a_person_is_told(scene, code):
+def test_each_restart_gets_longer_to_work_and_then_a_person_is_needed(scene, code):
     def after(*ages):
         finding_id = id_of(code, scene())
         restarts = [tried("restart-plugin", age, finding_id=finding_id) for age in ages]

@@ -66,15 +66,15 @@ def allocate(request, _context):
 
 def start_server(ids):
     def list_and_watch(_request, context):
-        unhealthy, told = set(), None
+        unhealthy, sent = set(), None
         while context.is_active():
             unhealthy |= set(UNHEALTHY_IDS.read_text().split())  # never forgotten while it runs
             devices = [
                 {"id": id_, "health": "Unhealthy" if id_ in unhealthy else "Healthy"} for id_ in ids
             ]
-            if devices != told:
+            if devices != sent:
                 yield encode("Devices", devices=devices)
-                told = devices
+                sent = devices
             time.sleep(1)
 
     methods = {

@@ -1,4 +1,4 @@
-"""Rounds on a real store: a crowd of new machines, and a database that is down."""
+"""The reconciler on a real store: a crowd of new machines, and a database that is down."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -98,7 +98,7 @@ def test_a_new_machines_one_fault_counts_once_while_the_database_is_down(run):
     assert len(run.fleet.incidents.faults_of(objects.gpus(NAME)[0]["uuid"])) == 1
 
 
-def test_the_census_follows_nodes_that_change_and_leave(run):
+def test_the_peer_stats_follow_nodes_that_change_and_leave(run):
     def usual():
         return {kind: dict(counts) for kind, counts in run.fleet.peer_stats.gpus.items()}
 
