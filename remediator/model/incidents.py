@@ -144,9 +144,17 @@ class IncidentTracker:
                 row.had_remedy = has_remedy(row.finding)
                 self._open.setdefault(row.node, {})[row.finding.id] = row
             elif ours.id is None and row.opened_at < ours.opened_at:
-                ours.opened_at = row.opened_at
-                ours.had_remedy |= has_remedy(row.finding)
-                _keep_earlier(ours, row)
+                self._join(ours, row)
+
+    def _join(self, ours: Incident, row: Incident) -> None:
+        """`ours` was found before `row`, of the same finding, could be read."""
+        if row.machine in (None, ours.machine):
+            ours.opened_at = row.opened_at
+            ours.had_remedy |= has_remedy(row.finding)
+            _keep_earlier(ours, row)
+        else:  # with no transition, which would read as the end of `ours`
+            _end(row, ours.opened_at, machine_gone=True)
+            self._unsaved[row.node].insert(0, row)
 
     def unsaved(self, nodes: Iterable[str | None]) -> list[Incident]:
         """Of one finding, the older incident comes first."""
@@ -160,10 +168,12 @@ class IncidentTracker:
             incident.id = row
             self._unsaved.pop(incident.node, None)
 
-    def drop_unsaved_closed(self, node: str | None) -> None:
+    def drop_unsaved_closed(self, node: str | None) -> list[Incident]:
         """The store keeps refusing some value of this node's, which must not hold it for ever."""
-        if still_open := [each for each in self._unsaved.pop(node, ()) if not each.closed_at]:
+        unsaved = self._unsaved.pop(node, [])
+        if still_open := [each for each in unsaved if not each.closed_at]:
             self._unsaved[node] = still_open
+        return [each for each in unsaved if each.closed_at]
 
     def _note(
         self, incident: Incident, finding: Finding | None, machine: str | None, now: datetime
@@ -197,8 +207,7 @@ class IncidentTracker:
                 self._mark_unsaved(incident)
 
     def _close(self, incident: Incident, now: datetime, *, machine_gone: bool = False) -> None:
-        incident.closed_at = incident.updated_at = now
-        incident.machine_gone, incident.found, incident.blocked = machine_gone, False, _NOT_BLOCKED
+        _end(incident, now, machine_gone=machine_gone)
         del self._open[incident.node][incident.finding.id]
         if not self._open[incident.node]:
             del self._open[incident.node]
@@ -211,6 +220,11 @@ class IncidentTracker:
     def _mark_unsaved(self, incident: Incident) -> None:
         if incident not in (unsaved := self._unsaved.setdefault(incident.node, [])):
             unsaved.append(incident)
+
+
+def _end(incident: Incident, now: datetime, *, machine_gone: bool) -> None:
+    incident.closed_at = incident.updated_at = now
+    incident.machine_gone, incident.found, incident.blocked = machine_gone, False, _NOT_BLOCKED
 
 
 def _may_close(code: str, conclusive: bool) -> bool:

@@ -153,9 +153,10 @@ class Reconciler:
         """Close the records of Nodes that are gone. Only a live list proves that one is."""
         self._journal.forget_before(self._window_start(now))
         self.incidents.history.forget_old(now)
+        # What an outage has left goes first, as a row that closed with its machine takes no more.
+        self._save_incidents(self.incidents.unsaved_nodes())
         if view.live and Kind.NODE not in view.unread:
             self._close_gone_machines(view, now)
-        self._save_incidents(self.incidents.unsaved_nodes())  # what an outage has left
 
     def _close_gone_machines(self, view: View, now: datetime) -> None:
         histories = self.inventories.histories
@@ -179,8 +180,8 @@ class Reconciler:
         self._unrecorded.forget(name)
         self.timelines.forget(name)
         self._unread_reports.pop(name, None)
-        self._close_machine(name, now)
         self._save_incidents([name])
+        self._close_machine(name, now)
 
     def _close_machine(self, name: str, now: datetime) -> None:
         with self.confinement.trying("close its records", name):
@@ -267,8 +268,9 @@ class Reconciler:
                 ids = self.outage.attempt(self._store.save_incidents, unsaved, dry_run=self.dry_run)
                 if ids is not None:
                     self.incidents.mark_saved(unsaved, ids)
-            if not self.outage.error:
-                self.incidents.drop_unsaved_closed(node)
+            if not self.outage.error and (refused := self.incidents.drop_unsaved_closed(node)):
+                with self.confinement.trying("close its incidents", node):
+                    self.outage.attempt(self._store.close_incidents, refused)
 
     def gather_timelines(self, nodes: list[NodeDiagnosis], plans: Plans, now: datetime) -> None:
         """After `record`, and after its steps are handed over: none waits for this."""

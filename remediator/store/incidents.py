@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, insert, or_, select, update
 
 from remediator.model.catalog import Code, Severity
 from remediator.model.finding import Confidence, Finding
 from remediator.model.history import Machine, PastIncident
 from remediator.model.incident_history import joined
 from remediator.model.incidents import SUBSTANCE, Incident
-from remediator.store import stages, timelines
+from remediator.store import machines, stages, timelines
 from remediator.store.tables import incidents
 
 _MOST_IDS_NAMED = 500  # past this, reading every open incident is quicker
@@ -55,17 +55,16 @@ def _is_row_of(row: Row[Any], incident: Incident) -> bool:
 
 
 def _add(connection: Connection, incident: Incident, values: dict[str, Any], dry_run: bool) -> int:
-    identity = {
-        "dry_run": dry_run,
-        "node": incident.node,
-        "finding_id": incident.finding.id,
-        "opened_at": incident.opened_at,
-    }
+    """It has no open row. Even its id proves no closed one: the store may be an older copy."""
+    identity = {"dry_run": dry_run, "node": incident.node, "finding_id": incident.finding.id}
     if incident.closed_at:
-        same = select(incidents.c.id).filter_by(**identity).where(incidents.c.closed_at.isnot(None))
-        if closed := incident.id or connection.scalar(same):
-            return closed
-    values |= identity | {"code": incident.finding.code}
+        ours = or_(incidents.c.id == incident.id, incidents.c.opened_at == incident.opened_at)
+        closed = (
+            select(incidents.c.id).filter_by(**identity).where(incidents.c.closed_at.isnot(None))
+        )
+        if row := connection.scalar(closed.where(ours)):
+            return int(row)
+    values |= identity | {"code": incident.finding.code, "opened_at": incident.opened_at}
     return int(connection.execute(_INSERT, values).scalar_one())
 
 
@@ -77,6 +76,18 @@ def close_with_machine(
     if machine:
         ours = incidents.c.machine == machine.key
         still_open = still_open.where(or_(ours, incidents.c.machine.is_(None)))
+    _close_rows(connection, still_open, now)
+
+
+def close(connection: Connection, closed: Sequence[Incident]) -> None:
+    """Writes nothing but the time, for those whose other values the database refuses."""
+    for incident in closed:
+        if incident.id and incident.closed_at:
+            still_open = select(incidents.c.id).filter_by(id=incident.id, closed_at=None)
+            _close_rows(connection, still_open, incident.closed_at)
+
+
+def _close_rows(connection: Connection, still_open: Select[Any], now: datetime) -> None:
     if ids := connection.scalars(still_open).all():
         timelines.end_pods(connection, ids, now)
         stages.end_all(connection, ids, now)
@@ -86,7 +97,13 @@ def close_with_machine(
 
 def read_open(connection: Connection, *, dry_run: bool) -> list[Incident]:
     query = select(incidents).filter_by(closed_at=None, dry_run=dry_run).order_by(incidents.c.id)
-    return list(map(_incident, connection.execute(query)))
+    found = list(map(_incident, connection.execute(query)))
+    # Release 0.1.0 named no machine, but left open only the incidents of the open one.
+    if unnamed := [each for each in found if each.node and each.machine is None]:
+        keys = machines.open_keys(connection)
+        for incident in unnamed:
+            incident.machine = keys.get(incident.node or "")
+    return found
 
 
 def read_past(connection: Connection, since: datetime, *, dry_run: bool) -> list[PastIncident]:

@@ -71,6 +71,12 @@ def load_open(connection: Connection, node: str | None = None) -> dict[str, Open
     }
 
 
+def open_keys(connection: Connection) -> dict[str, str]:
+    """By node name."""
+    query = select(*machines.c["node", "node_uid", "system_uuid"]).filter_by(closed_at=None)
+    return {row["node"]: Machine(**row).key for row in connection.execute(query).mappings()}
+
+
 def closed_at(connection: Connection, machine: Machine) -> datetime | None:
     """When this very machine was last closed, if ever by the API server's clock."""
     query = select(func.max(machines.c.closed_at)).filter_by(**asdict(machine))

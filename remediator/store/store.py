@@ -139,14 +139,15 @@ class Store:
     def close_machine(self, node: str, now: datetime) -> None:
         """The Node is gone, and with it its placements and incidents."""
         seen = self._seen.get(node)
+        gone = as_stored(seen.history.machine) if seen else None
         with self._database.writing() as connection:
             held = machines.load_open(connection, node).get(node)
-            # A process that is ahead of us may have given the name to the next machine already.
-            if not (held and seen and held.history.machine != as_stored(seen.history.machine)):
-                if held:
-                    machines.close(connection, held, now)
-                machine = held.history.machine if held else None
-                incidents.close_with_machine(connection, node, machine, now)
+            # A process that is ahead of us may have closed it, and given its name to the next.
+            if held and gone in (None, held.history.machine):
+                machines.close(connection, held, now)
+                incidents.close_with_machine(connection, node, held.history.machine, now)
+            elif held is None:
+                incidents.close_with_machine(connection, node, gone, now)
         self._seen.pop(node, None)
 
     def save_incidents(self, changed: Sequence[Incident], *, dry_run: bool) -> list[int]:
@@ -155,6 +156,10 @@ class Store:
             return []
         with self._database.writing() as connection:
             return incidents.save(connection, changed, dry_run=dry_run)
+
+    def close_incidents(self, closed: Sequence[Incident]) -> None:
+        with self._database.writing() as connection:
+            incidents.close(connection, closed)
 
     def open_incidents(self, *, dry_run: bool) -> list[Incident]:
         with self._database.reading() as connection:

@@ -67,7 +67,8 @@ def test_an_incident_that_was_open_keeps_what_it_said(url, shown):
         old["finding_id"], old["node"], code=Code.GPU_FAULT, severity=Severity.WARNING, pods=()
     )
     with Store.open(url) as store:
-        track(store, {old["node"]: [eased]}, at(0))
+        found_on = store.histories()[old["node"]].machine.key
+        track(store, {old["node"]: [eased]}, at(0), machine=found_on)
         addition = Addition(old["id"], at(0), reasons_of(eased), ())
         store.append_to_timelines([addition], lambda pod: None)
         (new,) = store.incidents(node=old["node"])
