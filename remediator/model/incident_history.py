@@ -29,14 +29,21 @@ class _Settling(NamedTuple):
 class IncidentHistory:
     """When findings stood confirmed, with a remedy. No tenant's text gets here."""
 
-    def __init__(self, incidents: Iterable[PastIncident] = ()) -> None:
+    def __init__(
+        self, incidents: Iterable[PastIncident] = (), still_open: Iterable[Finding] = ()
+    ) -> None:
+        """Some codes have a remedy only at times, which the findings in `still_open` tell."""
+        with_remedy = {finding.id for finding in still_open if has_remedy(finding)}
         self._by_node: dict[str, list[PastIncident]] = {}
         self._faulty_on: defaultdict[str, set[str]] = defaultdict(set)
         self._failing: set[str] = set()  # the nodes with an open incident
         self._well_since: dict[str, datetime] = {}
         bearing: defaultdict[str, list[PastIncident]] = defaultdict(list)
         for incident in incidents:
-            if incident.node and incident.confirmed and incident.code in ALWAYS_REMEDIED:
+            remedied = incident.code in ALWAYS_REMEDIED or (
+                incident.closed_at is None and incident.finding_id in with_remedy
+            )
+            if incident.node and incident.confirmed and remedied:
                 self._add(incident.node, incident)
             # A suspicion that held the release has left an incident of node-awaiting-release.
             if incident.node and incident.confirmed and incident.code in _BEAR_ON_SETTLING:

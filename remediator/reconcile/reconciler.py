@@ -93,16 +93,16 @@ class Reconciler:
         if stored is not None:
             self.incidents.restore(stored)
         if not self.loaded:
-            self.outage.attempt(self._load, now)
+            self.outage.attempt(self._load, now, [each.finding for each in stored or ()])
 
-    def _load(self, now: datetime) -> None:
+    def _load(self, now: datetime, still_open: list[Finding]) -> None:
         store, since = self._store, now - HORIZON
         attempts = store.attempts_since(self._window_start(now))
         past = store.past(since) or store.past(since, dry_run=self.dry_run)
         self.inventories.load()
         self._stages.load()
         self._journal = Journal(attempts, self._in_flight)
-        self.incidents.history = IncidentHistory(past)
+        self.incidents.history = IncidentHistory(past, still_open)
         self.loaded = True
 
     def fleet(self, view: View, now: datetime) -> Fleet:
