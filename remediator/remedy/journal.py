@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from exporter.report.schema import Timestamp
 from remediator.context.node import NodeContext
-from remediator.model.drains import evicted_at
+from remediator.model.cordon import CordonRecord
 from remediator.model.objects import Pod
 from remediator.model.step import ActionName, Attempt, Outcome, Step
 from remediator.model.view import View
@@ -45,7 +45,7 @@ class Journal:
         self._by_target: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
         self._by_workload: defaultdict[str, _ById] = defaultdict(dict)
         self._unanswered: _ById = {}
-        self._not_ours: dict[str, set[str]] = {}  # by cordoned node, the UIDs of evicted pods
+        self._drained_under: dict[str, CordonRecord] = {}  # by node
         for attempt in attempts:
             self.put(attempt)
 
@@ -86,20 +86,14 @@ class Journal:
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())
 
-    def evicted_by_others(self, node: NodeContext) -> list[Pod]:
-        """Attempts expire, so only a recent eviction can be told from ours. The verdict is kept."""
-        known, pods = self._not_ours.pop(node.name, set()), []
-        window = node.policy.timing.attempt_window_seconds / 2
-        for pod in node.view.evicted_from(node.name):
-            recent = (at := evicted_at(pod)) and node.seconds_since(at) < window
-            ours = taking_effect(self.on_target(node, ActionName.EVICT_POD, pod))
-            if pod.metadata.uid in known or (recent and not ours):
-                pods.append(pod)
-        if pods:
-            cordoned = node.view.unschedulable
-            self._not_ours = {n: uids for n, uids in self._not_ours.items() if n in cordoned}
-            self._not_ours[node.name] = {pod.metadata.uid for pod in pods}
-        return pods
+    def remember_drain(self, node: NodeContext, record: CordonRecord) -> None:
+        """The signs of a drain pass, and a pause or an outage can keep it off the Node for days."""
+        cordoned = node.view.unschedulable
+        self._drained_under = {n: each for n, each in self._drained_under.items() if n in cordoned}
+        self._drained_under[node.name] = record
+
+    def saw_drain(self, node: NodeContext, record: CordonRecord) -> bool:
+        return self._drained_under.get(node.name) == record
 
     def may_yet_arrive(self, action: str, view: View, now: datetime) -> list[Step]:
         """Writes that got no answer, our own or an earlier leader's."""

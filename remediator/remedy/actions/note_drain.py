@@ -28,6 +28,7 @@ class NoteDrain(Action):
     def plan(self, plan: PlanBuilder, findings: list[Finding]) -> None:
         node, record = plan.node, plan.outlook.our_cordon
         if record and not record.drained and drain.is_drained(node, record, plan.state.journal):
+            plan.state.journal.remember_drain(node, record)
             plan.add(FindingRef(record.finding, record.finding_id or ""))
 
     def write(self, diagnosis: NodeDiagnosis, step: Step) -> Write:

@@ -7,7 +7,8 @@ from remediator.model.cordon import CordonRecord
 from remediator.model.drains import evicted_at, is_left_by_a_drain
 from remediator.model.objects import Pod
 from remediator.model.rail import Block, RailName
-from remediator.remedy.journal import Journal
+from remediator.model.step import ActionName
+from remediator.remedy.journal import Journal, taking_effect
 from remediator.remedy.rail import Proposal, RailContext
 from remediator.remedy.rails.disruption import disruption_block
 
@@ -17,6 +18,8 @@ _DRAIN_SECONDS = 60
 
 def is_drained(node: NodeContext, record: CordonRecord, journal: Journal) -> bool:
     """A drain takes every pod that it can. A tenant or a descheduler evicts only some."""
+    if journal.saw_drain(node, record):
+        return True
     if not _others_evictions(node, record, journal):
         return False
     running = (pod for pod in node.pods if not (pod.finished or pod.terminating))
@@ -40,11 +43,16 @@ def drained(node: NodeContext, step: Proposal, state: RailContext) -> Block | No
 
 
 def _others_evictions(node: NodeContext, record: CordonRecord, journal: Journal) -> list[datetime]:
+    # Of an older one, the journal may no longer say whether it was ours.
+    window = node.policy.timing.attempt_window_seconds / 2
     return [
         at
-        for pod in journal.evicted_by_others(node)
+        for pod in node.view.evicted_from(node.name)
         if (at := evicted_at(pod)) and record.since and at >= record.since.replace(microsecond=0)
-        if _predates(pod, record) and not is_left_by_a_drain(pod)
+        if node.seconds_since(at) < window
+        and _predates(pod, record)
+        and not is_left_by_a_drain(pod)
+        if not taking_effect(journal.on_target(node, ActionName.EVICT_POD, pod))
     ]
 
 
