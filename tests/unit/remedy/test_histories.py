@@ -16,7 +16,7 @@ from remediator.remedy.actions.evict_pod import Evict
 from remediator.remedy.actions.restart_plugin import RestartPlugin
 from remediator.remedy.workflows import ACTIONS
 from tests.unit.remedy.histories.api import Fate
-from tests.unit.remedy.histories.history import live_through, on, play, wait
+from tests.unit.remedy.histories.history import begin, go_on, live_through, on, play, wait
 from tests.unit.remedy.histories.judge import Invariant, Violation
 
 SEEDS = range(80)
@@ -162,6 +162,33 @@ def test_a_drain_that_cannot_be_noted_for_days_still_holds_the_node(obstacle):
 
     assert world.machines["gpu-1"].cordoned_by == "us"
     assert world.judge.told_of("gpu-1") == {"node-awaiting-release"}
+
+
+def test_a_drain_is_not_forgotten_when_the_budget_that_stopped_it_relents():
+    world = begin(pods="Job")
+    world.machines["gpu-1"].pods[0].kind = "StatefulSet"
+    pause = "person_pauses_or_resumes_the_node"
+
+    go_on(
+        world,
+        *("card_fails", pause, "disruption_budget_changes", "person_drains"),
+        *(on("disruption_budget_changes", allowed=1), wait(200), pause),
+        mended=True,
+    )
+
+    assert world.machines["gpu-1"].cordoned_by == "us"
+
+
+@pytest.mark.parametrize("outage", [(), ("database_goes_or_returns",)], ids=["up", "down"])
+def test_a_restart_makes_no_old_rejection_end_an_override(outage):
+    world = play(
+        on("lost_card_has_pods_rejected", turns=1),
+        *(wait(5, turns=0), on("person_uncordons", turns=0)),
+        *(on(event, turns=0) for event in outage),
+        *("remediator_restarts", *outage, wait(5)),
+    )
+
+    assert world.judge.steps["cordon"] == 1
 
 
 @pytest.mark.parametrize("stack", ["plugin", "mig", "dra"])

@@ -164,6 +164,7 @@ class ApiServer(Client):
             return ApiError("not found", 404)
         if world.is_protected(pod):
             return ApiError("it would violate the disruption budget", 429, ("DisruptionBudget",))
+        world.judge.eviction_landing(sent_at)
         world.end_pod(machine, pod, evicted=True, by_us=sent_at == world.now)
         world.show(machine)
         if world.dice.random() < self.quick_exit_rate:

@@ -51,8 +51,8 @@ def on(event, **arguments):
     return event, arguments
 
 
-def wait(seconds):
-    return on("time_passes", seconds=seconds)
+def wait(seconds, **arguments):
+    return on("time_passes", seconds=seconds, **arguments)
 
 
 def play(*script, policy="default", stack="plugin", pods="StatefulSet", fates=(), mended=False):
@@ -64,7 +64,8 @@ def play(*script, policy="default", stack="plugin", pods="StatefulSet", fates=()
 def begin(policy="default", stack="plugin", pods="StatefulSet"):
     """A world that is well, and that the remediator has had a first look at."""
     world = World(Random(0), POLICIES[policy], stacks=[stack], pod_kinds=[pods], mishap_rate=0)
-    world.run(1)
+    with _telling(world, "the start"):
+        world.run(1)
     return world
 
 

@@ -71,6 +71,10 @@ class Judge:
         if machine.cordoned_by == "us" and pod.gpu and pod not in self._asked_to_leave:
             self._draining.setdefault(machine, []).append(pod)
 
+    def eviction_landing(self, sent_at):
+        forgotten = self._since(sent_at) > self._world.policy.timing.attempt_window_seconds / 2
+        self._may_seem_drained |= forgotten
+
     def looked_at(self, name, *, recorded):
         world, machine = self._world, self._world.machines[name]
         seen, ours = machine.seen, machine.cordoned_by == "us"
@@ -86,7 +90,7 @@ class Judge:
         if not ours or by_a_tool:
             self._draining.pop(machine, None)
             self._seen_drained.discard(machine)
-        elif any(pod in machine.pods for pod in self._draining.get(machine, ())):
+        elif self._shows_a_drain(machine):
             self._seen_drained.add(machine)
         if not (recorded and self._is_fresh(machine)):
             return
@@ -98,6 +102,14 @@ class Judge:
             same_cards = before.instances.keys() == seen.instances.keys()
             if same_cards and before.instances != seen.instances:
                 self._mig_changed[machine] = seen
+
+    def _shows_a_drain(self, machine):
+        """A pod that stays needs a budget that the remediator has had time to read."""
+        if not any(pod in machine.pods for pod in self._draining.get(machine, ())):
+            return False
+        world = self._world
+        was_read = self._since(world.budget_since) > _LOOKUP_SECONDS
+        return all(pod.ended_at or (was_read and world.is_protected(pod)) for pod in machine.pods)
 
     def sent(self, step, machine, pod=None):
         """A write leaves the remediator, whatever becomes of it."""

@@ -68,17 +68,19 @@ class _Tasks(Executor):
     """Stands for all the pools. Their work is done between the controller's rounds."""
 
     def __init__(self):
-        self.waiting = deque()
+        self.writes, self.lookups = deque(), deque()
 
     def submit(self, call, /, *args):
-        self.waiting.append((future := Future(), call, args))
+        is_write = isinstance(getattr(call, "__self__", None), Writer)
+        (self.writes if is_write else self.lookups).append((future := Future(), call, args))
         return future
 
-    def run_all(self):
-        while self.waiting:
-            future, call, args = self.waiting.popleft()
-            if future.set_running_or_notify_cancel():
-                future.set_result(call(*args))  # what it raises ends the history
+
+def _run_all(tasks):
+    while tasks:
+        future, call, args = tasks.popleft()
+        if future.set_running_or_notify_cancel():
+            future.set_result(call(*args))  # what it raises ends the history
 
 
 class _UncontestedLease(Lease):
@@ -123,9 +125,10 @@ class Process:
     def run_round(self):
         """False if it would now wait for news."""
         with self._world.stopper.round():
+            _run_all(self._tasks.lookups)  # only now, as no real answer lies unread for hours
             self._controller.run_round()
-            self._tasks.run_all()
-        return self._controller.is_busy()
+            _run_all(self._tasks.writes)
+        return bool(self._tasks.lookups) or self._controller.is_busy()
 
     def notify(self, event):
         if isinstance(event, NodeChecked):
