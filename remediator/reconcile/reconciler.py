@@ -93,6 +93,7 @@ class Reconciler:
         if stored is not None:
             self.incidents.restore(stored)
         if not self.loaded:
+            self._save_incidents(self.incidents.unsaved_nodes())  # or the history would lack them
             self.outage.attempt(self._load, now, [each.finding for each in stored or ()])
 
     def _load(self, now: datetime, still_open: list[Finding]) -> None:

@@ -121,6 +121,18 @@ def test_a_machine_that_is_replaced_as_an_outage_ends_has_its_fault_on_record_on
     assert times(store) == [(0, 30), (30, None)]
 
 
+def test_a_fault_that_ends_before_the_database_is_first_read_counts_against_its_card(store):
+    with outage(store):
+        rig = start(store)
+        at(rig, 10, FAULTY)
+        at(rig, 20, HEALTHY)
+    at(rig, 30)
+
+    (fault,) = rig.reconciler.incidents.history.faults_of(make.gpu_id(0))
+    assert (fault.opened_at - make.NOW).total_seconds() == 10
+    assert fault.closed_at
+
+
 def test_a_start_without_the_database_gives_no_machine_the_incident_of_the_one_before(store):
     at(start(store), 0, FAULTY)
     with outage(store):
