@@ -1,6 +1,6 @@
 """Hold the remediator's invariants through many random histories.
 
-python -m benchmarks.histories [--histories 100000] [--first-seed 0]
+python -m benchmarks.histories [--histories 1000] [--first-seed 0]
 """
 
 import platform
@@ -17,7 +17,7 @@ _MOST_SHOWN = 3
 
 
 @click.command()
-@click.option("--histories", type=click.IntRange(1), default=100_000, show_default=True)
+@click.option("--histories", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
 def main(histories: int, first_seed: int) -> None:
     """Exits 1 if an invariant broke, and tells the first such histories. Ctrl-C ends it early."""

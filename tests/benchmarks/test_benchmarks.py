@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from benchmarks import histories
 from tests.lab import programs
 from tests.lab.product import BIN
 
@@ -56,3 +58,10 @@ def test_the_quick_run_measures_the_command_that_it_is_given(tmp_path):
 def test_history_is_not_passed_off_as_another_checkouts():
     done = benchmark("history", f"--remediator={BIN}/remediator")
     assert (done.returncode, "--remediator cannot apply" in done.stderr) == (2, True)
+
+
+def test_the_long_run_of_histories_counts_its_steps():
+    result = CliRunner().invoke(histories.main, ["--histories", "2"])
+
+    assert result.exit_code == 0, result.output
+    assert "cordon" in result.output
