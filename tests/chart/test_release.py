@@ -362,9 +362,9 @@ SIGNAL = {"node-restriction.kubernetes.io/repair": "gpu"}
 
 
 def leave_our_marks(cluster, node):
-    signal = handoff.Signal(condition="GPUUnhealthy", labels=SIGNAL)
+    signal = handoff.HandOffRecord(condition="GPUUnhealthy", labels=SIGNAL)
     annotations = {
-        cordon.ANNOTATION: cordon.Mark().encode(),
+        cordon.ANNOTATION: cordon.CordonRecord().encode(),
         handoff.ANNOTATION: msgspec.json.encode(signal).decode(),
         orders.ACCEPTED_GPUS: "1",
     }

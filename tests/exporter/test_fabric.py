@@ -3,7 +3,7 @@
 import pytest
 
 from exporter.config import Config
-from remediator.context.health import fault_reasons, unfit
+from remediator.context.health import fault_reasons, why_unfit
 from tests.exporter.probing import Probes
 from tests.exporter.running import run
 from tests.standins.host import make_gpu
@@ -82,7 +82,7 @@ def test_the_allowance_starts_again(host, probes, clock, how):
 def test_a_new_allowance_is_no_cure(host, overdue, clock, how):
     set_up_anew(host, overdue, how)
     assert overdue.verdicts() == TRYING_AGAIN
-    assert unfit(overdue.last.report.gpus[0])
+    assert why_unfit(overdue.last.report.gpus[0])
     clock.advance(ALLOWANCE + 1)
     assert overdue.verdicts() == NOT_READY
 

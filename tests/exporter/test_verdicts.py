@@ -4,7 +4,7 @@ import pytest
 
 from exporter.health.symptoms import ALARM_SECONDS, WINDOW_SECONDS
 from exporter.report.device_ids import Presence, presence
-from remediator.context.health import has_fault, unfit
+from remediator.context.health import has_fault, why_unfit
 from tests.exporter.probing import Probes, verdict, verdicts
 from tests.exporter.running import GPU
 from tests.standins.host import Mig, make_gpu, make_uuid
@@ -130,7 +130,7 @@ def test_an_nvlink_that_was_up(host, probes):
     host.change_gpu(B, mig=(Mig(make_uuid(0, "MIG")),))  # which turns its links off
     assert probes.verdicts(probes=2) == ["degraded nvlink-down", "healthy"]
     first = probes.last.report.gpus[0]
-    assert (first.nvlinks, first.reasons[0].message[-4:], unfit(first)) == (10, "0, 2", None)
+    assert (first.nvlinks, first.reasons[0].message[-4:], why_unfit(first)) == (10, "0, 2", None)
 
 
 def test_rising_errors_and_a_counter_that_falls(host, probes, clock):
@@ -178,7 +178,7 @@ def test_an_ignored_gpu_raises_nothing(host, kubelet, name):
     host.lose_gpu(A)
     found = probes.next()
     assert (found.gpus[0].ignored, verdicts(found)) == ("config", ["unknown", "healthy"])
-    assert (found.summary.state, unfit(found.gpus[0])) == ("OK", None)
+    assert (found.summary.state, why_unfit(found.gpus[0])) == ("OK", None)
     assert presence(found, GPU, A) is Presence.PRESENT
 
 

@@ -11,7 +11,7 @@ from remediator.model.errors import UserFacingError
 from remediator.model.gangs import GROUP_KEYS
 from remediator.model.policy import NamedPlugin, Policy
 from remediator.model.view import Kind, Lookup
-from remediator.remedy import evictions
+from remediator.remedy.rails import eviction
 from tests.unit import builders as make
 
 SECRET = "hunter2"
@@ -159,7 +159,7 @@ def test_credentials_in_a_report_or_in_the_reason_for_a_gap_are_blanked(view_of,
 
 
 def test_every_annotation_that_holds_back_an_eviction_is_kept(view_of, save):
-    annotations = dict.fromkeys(GROUP_KEYS, "team-a") | evictions._DO_NOT_DISRUPT
+    annotations = dict.fromkeys(GROUP_KEYS, "team-a") | eviction._DO_NOT_DISRUPT
 
     view = save(view_of([make.pod(annotations=annotations)])).view
 
