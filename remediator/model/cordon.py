@@ -20,6 +20,7 @@ class CordonRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     driver: str | None = None
     expected_gpus: int = msgspec.field(default=0, name="expectedGPUs")
     drained: bool = False  # by someone else, who may be at work on the node
+    taken_back_at: Timestamp | None = None  # from the tool that it was handed off to
 
     def __post_init__(self) -> None:
         if self.since and not 1970 <= self.since.year < 9999:

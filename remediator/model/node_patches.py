@@ -65,8 +65,11 @@ def set_hand_off(
     )
 
 
-def remove_hand_off(node: Node, record: handoff.HandOffRecord) -> NodePatch:
-    patch = annotate(node, {handoff.ANNOTATION: None}, dict.fromkeys(record.labels))
+def remove_hand_off(
+    node: Node, record: handoff.HandOffRecord, new_cordon: cordon.CordonRecord | None = None
+) -> NodePatch:
+    noted = {cordon.ANNOTATION: new_cordon.encode()} if new_cordon else {}
+    patch = annotate(node, {handoff.ANNOTATION: None, **noted}, dict.fromkeys(record.labels))
     return _with_condition(patch, record.condition, **{"$patch": "delete"})
 
 

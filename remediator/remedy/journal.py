@@ -45,7 +45,7 @@ class Journal:
         self._by_target: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
         self._by_workload: defaultdict[str, _ById] = defaultdict(dict)
         self._unanswered: _ById = {}
-        self._drained_under: dict[str, CordonRecord] = {}  # by node
+        self._drained_under: dict[str, datetime | None] = {}  # by node, the time of our cordon
         for attempt in attempts:
             self.put(attempt)
 
@@ -90,10 +90,10 @@ class Journal:
         """The signs of a drain pass, and a pause or an outage can keep it off the Node for days."""
         cordoned = node.view.unschedulable
         self._drained_under = {n: each for n, each in self._drained_under.items() if n in cordoned}
-        self._drained_under[node.name] = record
+        self._drained_under[node.name] = record.since
 
     def saw_drain(self, node: NodeContext, record: CordonRecord) -> bool:
-        return self._drained_under.get(node.name) == record
+        return (node.name, record.since) in self._drained_under.items()
 
     def may_yet_arrive(self, action: str, view: View, now: datetime) -> list[Step]:
         """Writes that got no answer, our own or an earlier leader's."""

@@ -1,8 +1,11 @@
 """Ask another tool to reboot or replace a node, and withdraw that request."""
 
+from msgspec.structs import replace
+
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.release import is_well
 from remediator.model import node_patches
+from remediator.model.cordon import our_cordon
 from remediator.model.finding import Finding
 from remediator.model.handoff import HandOffRecord
 from remediator.model.step import ActionName, Step
@@ -62,5 +65,8 @@ class TakeBack(Action):
 
     def write(self, diagnosis: NodeDiagnosis, step: Step) -> Write:
         node = diagnosis.context
-        patch = node_patches.remove_hand_off(node.object, node.hand_off or HandOffRecord())
+        record = our_cordon(node.object)
+        # On the Node too, or the loss of the database would have it rebooted once more.
+        noted = record and replace(record, taken_back_at=node.now.replace(microsecond=0))
+        patch = node_patches.remove_hand_off(node.object, node.hand_off or HandOffRecord(), noted)
         return PatchNode(step, patch)

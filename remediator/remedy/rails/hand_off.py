@@ -17,7 +17,9 @@ def tried_already(node: NodeContext, step: Proposal, state: RailContext) -> Bloc
     handed = any(
         each.outcome is Outcome.DONE for each in journal.on_node(node, ActionName.HAND_OFF)
     )
-    if handed or taking_effect(journal.on_node(node, ActionName.TAKE_BACK)):
+    record, window = step.outlook.our_cordon, node.policy.timing.attempt_window_seconds
+    noted = record and record.taken_back_at and node.seconds_since(record.taken_back_at) < window
+    if handed or noted or taking_effect(journal.on_node(node, ActionName.TAKE_BACK)):
         return Block(
             RailName.NODE_ATTEMPTS, "the node was handed off recently, and that did not fix it"
         )

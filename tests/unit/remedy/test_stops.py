@@ -87,11 +87,7 @@ WORKFLOWS = {
         "drain",
         (FAILS, (on("reboot", cures=False),)),
         (handed_off(HANDED_OFF), cordoned(f"{HANDED_OFF} take-back")),
-        (
-            (handed_off(SEEM_DRAINED[0]), cordoned(SEEM_DRAINED[1])),
-            # Only the journal knew that a reboot was tried, so one more is asked for.
-            (handed_off(HANDED_OFF), handed_off(f"{HANDED_OFF} take-back hand-off")),
-        ),
+        ((handed_off(SEEM_DRAINED[0]), cordoned(SEEM_DRAINED[1])),),
     ),
 }
 
