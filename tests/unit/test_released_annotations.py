@@ -25,7 +25,8 @@ def test_the_cordon_is_still_ours_with_every_field():
 
     record = msgspec.to_builtins(cordon.our_cordon(node))
 
-    assert record == json.loads(WRITTEN["gpuwarden.io/cordon"]) | {"drained": False, "takenBackAt": None}
+    added_since = {"drained": False, "takenBackAt": None}
+    assert record == json.loads(WRITTEN["gpuwarden.io/cordon"]) | added_since
 
 
 def test_the_hand_off_is_still_ours_after_it_has_left_the_config():
