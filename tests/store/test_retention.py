@@ -25,9 +25,9 @@ def test_pruning_keeps_all_that_diagnosis_and_open_incidents_need(store):
     observe(store, machine(), report(0, gpu(1, 1), gpu(2, 9)))
     for minute in range(1, 6):
         history = observe(store, machine(), report(minute, gpu(1, minute + 1)))
-    track(store, {"gpu-1": [finding(k) for k in "abc"]}, at(0))
+    track(store, {"gpu-1": [finding(k) for k in "abc"]}, at(0), machine=machine().key)
     store.record_intents([(step(key=k), []) for k in "abc"], at(0), dry_run=False)
-    track(store, {"gpu-1": [finding("a")]}, at(1))
+    track(store, {"gpu-1": [finding("a")]}, at(1), machine=machine().key)
     store.record_intents([(step(key="b"), [])], at(101), dry_run=False)
 
     batches = prune_all(store, at(100), batch=1)
