@@ -154,7 +154,9 @@ def _shows(view: View, entry: _UnderWay) -> bool:
     if isinstance(write, Create):
         return write.key in view.listed(write.kind)
     if isinstance(write, Delete) and step.pod is None:
-        return write.key not in view.listed(write.kind)
+        # A create that arrives late can bring its name back.
+        found = view.listed(write.kind).get(write.key)
+        return found is None or found.metadata.uid != write.uid
     if step.pod is not None:
         pod = view.pods.get(step.pod)
         return pod is None or pod.metadata.uid != step.pod_uid or pod.terminating
