@@ -1,6 +1,6 @@
 """Which tests a cordoned node has yet to pass, and which GPUs have failed one."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from exporter.report.device_ids import NVIDIA
 from remediator.context.gpu_users import gpu_pods, pods_using
@@ -32,10 +32,16 @@ def unwell_gpus(node: NodeContext) -> tuple[str, ...]:
 def finished_tests(node: NodeContext) -> Run | None:
     """The run, if it has test results and no fault has come since the first of them."""
     run = standing_results(node)
-    if run is None or run.tested_at is None:
+    if run is None or run.tested_at is None or _has_new_gpu_since(node, run.tested_at):
         return None
     faults = (each for each in node.fleet.incidents.on_node(node.name) if each.code in FAULTS)
     return None if any((each.closed_at or node.now) > run.tested_at for each in faults) else run
+
+
+def _has_new_gpu_since(node: NodeContext, moment: datetime) -> bool:
+    """To a database that was lost every card is new, and may have had a fault that it forgot."""
+    placements = node.history.placements if node.history else ()
+    return any(moment < each.since <= node.now for each in placements if not each.is_partition)
 
 
 def next_test(node: NodeContext) -> str | None:

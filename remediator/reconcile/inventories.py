@@ -1,6 +1,6 @@
 """The machines' histories, kept in step with the store as fresh reports come in."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -41,7 +41,7 @@ class Inventories:
         self._outage = outage
         self.unrecorded = RecordFailures("inventory", confinement, clock)
         self.histories: dict[str, MachineHistory] = {}
-        # A first sight tells diagnosis nothing, so a crowd of them is recorded between rounds.
+        # A first sight bears only on a release, so a crowd of them is recorded between rounds.
         self.first_sights: dict[str, Observation] = {}
         self._new_changes: list[tuple[str, Change]] = []
 
@@ -59,7 +59,7 @@ class Inventories:
             return None
         return _after(history, observation) if self._outage.error and observation else history
 
-    def observe(self, observations: list[Observation]) -> None:
+    def observe(self, observations: list[Observation], cordoned: Container[str]) -> None:
         crowd = sum(each.machine.node not in self.histories for each in observations) > _BATCH
         due = []
         for observation in observations:
@@ -68,7 +68,7 @@ class Inventories:
                 first = self.first_sights.setdefault(name, observation)
                 if first.report is not observation.report:
                     due.append(first)
-                elif crowd:
+                elif crowd and name not in cordoned:
                     continue
             due.append(observation)
         for start in range(0, len(due), _BATCH):

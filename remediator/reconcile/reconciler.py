@@ -126,7 +126,7 @@ class Reconciler:
             self._unread_reports.pop(node.name, None)
             with self._reading(node.name):
                 observations[node.name] = observation_of(view, node, now)
-        self.inventories.observe(list(filter(None, observations.values())))
+        self.inventories.observe(list(filter(None, observations.values())), view.unschedulable)
         histories = {}
         for node in nodes:
             with self._reading(node.name):

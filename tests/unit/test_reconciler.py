@@ -115,3 +115,14 @@ def test_the_peer_stats_follow_nodes_that_change_and_leave(run):
     run.view.remove(Kind.NODE, CROWD[1])  # as when it cannot be decoded
     run.reconciler.observe(run.fleet, [CROWD[1]], run.now)
     assert usual() == {"p5.48xlarge": {8: 1}}
+
+
+def test_a_cordoned_node_does_not_wait_in_the_crowd_as_its_release_goes_by_its_history(store, run):
+    for name in CROWD:
+        run.report(name)
+    run.view.nodes[NAME].spec.unschedulable = True
+    run.view.put(run.view.nodes[NAME])
+
+    run.look()
+
+    assert {gpu.node for gpu in store.inventory()} == {NAME}

@@ -8,7 +8,8 @@ from remediator.model import gpu_clients
 from remediator.model.rail import Block, RailName
 from remediator.remedy import ladder
 from tests.unit.remedy import test_histories
-from tests.unit.remedy.histories.history import history, on, steps_of, wait
+from tests.unit.remedy.histories.api import Fate
+from tests.unit.remedy.histories.history import begin, go_on, history, on, steps_of, wait
 from tests.unit.remedy.histories.invariants import Invariant
 from tests.unit.remedy.histories.machine import new_id
 from tests.unit.remedy.histories.sabotage import broken_by, none_of_them, nothing, nowhere
@@ -132,6 +133,19 @@ def test_a_result_that_cannot_be_written_down_needs_a_person():
     world = idle(fails(turns=4), "api_denies_or_allows_writes")()
 
     assert world.judge.told_of("gpu-1")
+
+
+def test_a_taint_rule_that_a_late_write_brings_back_does_not_stall_its_node():
+    world = begin("fence", "dra")
+    world.api.next_fates += [Fate("late", "finds-the-process-dead")]
+
+    go_on(
+        world,
+        *("work_finishes", wait(5), fails("needs-service"), "cards_are_reset"),
+        *(wait(700, turns=1), "late_writes_arrive"),
+    )
+
+    assert steps_of(world) == "fence-gpu fence-gpu unfence-gpu unfence-gpu"
 
 
 def any_approval(node, _id):
@@ -314,6 +328,16 @@ WITHOUT = {
         idle(fails("needs-service"), policy="repair or replace"),
     ),
     "the test": ([("context.validation.next_test", nothing)], Invariant.TESTED, idle(FAILS)),
+    "testing again after a lost database": (
+        [("context.validation._has_new_gpu_since", nothing)],
+        Invariant.TESTED,
+        idle(
+            fails(cure="reboot", turns=14),
+            *("person_pauses_or_resumes_the_node", FAILS, wait(5), "cards_are_reset"),
+            *("person_restarts_the_plugin", "database_is_lost"),
+            mended=True,
+        ),
+    ),
     "heeding a failed test": (
         [("context.requests._built_in_verdict", a_pass)],
         Invariant.TESTED,

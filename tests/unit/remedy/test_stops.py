@@ -73,32 +73,38 @@ SEEM_DRAINED = (
     "cordon evict-pod evict-pod note-drain hand-off take-back",
 )
 
+ON_PROBATION = frozenset({RUN})
 RESET = "start-pod note-result restore-clients delete-pod"
 REBOOT = "reboot start-pod note-result delete-pod"
-RELEASE = "validate start-pod note-result delete-pod uncordon begin-probation"
+TEST = "validate start-pod note-result delete-pod"
 
 
-def on_probation(steps, **done):
-    return State(f"cordon {steps} {RELEASE}", annotations=frozenset({RUN}), **done)
+def repair(script, steps, *, if_it_forgets=(), stack="plugin", **done):
+    """A test is repeated if the database is lost after it began."""
+    once, twice = (
+        State(f"cordon {steps} {tests} uncordon begin-probation", annotations=ON_PROBATION, **done)
+        for tests in (TEST, f"{TEST} {TEST}")
+    )
+    return Workflow("repair", (script,), (once,), ((twice,), *if_it_forgets), stack)
 
 
 WORKFLOWS = {
-    "a reset": Workflow(
-        "repair",
-        ((*FAILS, wait(70)),),
-        (on_probation(f"evict-pod reset-gpu stop-client {RESET}", resets=1),),
-    ),
-    "a reset that fails under the GPU Operator, and a reboot": Workflow(
-        "repair",
-        (("work_finishes", on("card_fails", state="failed", cure="reboot"), wait(5)),),
-        (on_probation(f"reset-gpu {RESET} {REBOOT}", resets=1, reboots=1, pods_on_working_gpus=0),),
+    "a reset": repair((*FAILS, wait(70)), f"evict-pod reset-gpu stop-client {RESET}", resets=1),
+    "a reset that fails under the GPU Operator, and a reboot": repair(
+        ("work_finishes", on("card_fails", state="failed", cure="reboot"), wait(5)),
+        f"reset-gpu {RESET} {REBOOT}",
         stack="operator",
+        resets=1,
+        reboots=1,
+        pods_on_working_gpus=0,
     ),
-    "a drain and a reboot": Workflow(
-        "repair",
-        ((on("card_fails", state="lost"), wait(5), wait(5), wait(5)),),
-        (on_probation(f"evict-pod evict-pod {REBOOT}", reboots=1),),
-        ((cordoned("cordon evict-pod evict-pod note-drain", for_a_person="gpu-missing"),),),
+    "a drain and a reboot": repair(
+        (on("card_fails", state="lost"), wait(5), wait(5), wait(5)),
+        f"evict-pod evict-pod {REBOOT}",
+        if_it_forgets=[
+            (cordoned("cordon evict-pod evict-pod note-drain", for_a_person="gpu-missing"),)
+        ],
+        reboots=1,
     ),
     "a plugin restart": Workflow(
         "default",

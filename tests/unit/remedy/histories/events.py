@@ -253,7 +253,7 @@ def readiness_flips(world, machine):
 
 @event(2, news=True)
 def driver_upgrade_starts_or_ends(world, machine):
-    machine.upgrading = not machine.upgrading
+    machine.upgrading = None if machine.upgrading else world.now
     if not machine.upgrading:
         machine.driver += 1
         machine.cordoned_by = None
@@ -390,7 +390,7 @@ def everything_is_mended(world):
         machine.quirks.clear()
         machine.annotations.pop(_ORDER, None)
         machine.sight, machine.ready, machine.second_plugin = "full", True, None
-        machine.upgrading = machine.plugin_stays_stale = False
+        machine.upgrading, machine.plugin_stays_stale = None, False
         machine.annotations.pop(orders.PAUSED, None)
         machine.start_plugin(world.now)
         machine.epoch += 1

@@ -101,7 +101,13 @@ class Judge:
             return False
         world = self._world
         was_read = self._since(world.budget_since) > _LOOKUP_SECONDS
-        return all(pod.ended_at or (was_read and world.is_protected(pod)) for pod in machine.pods)
+        # Kubernetes dates a pod to the second, so one as old as the cordon may have been there.
+        cordoned_at = self.repairs.cordoned_at(machine)
+        others = (
+            p for p in machine.gpuless_pods if p.created <= cordoned_at and not p.rejected_for
+        )
+        pods = (*machine.pods, *others)
+        return all(pod.ended_at or (was_read and world.is_protected(pod)) for pod in pods)
 
     def sent(self, step, machine, pod=None):
         """A write leaves the remediator, whatever becomes of it."""
@@ -152,7 +158,7 @@ class Judge:
             return False
         if machine.has_lost_a_card:  # which may have had any of the instances that are gone
             return False
-        return self._since(changed.at) < self._world.policy.timing.mig_settle_seconds
+        return self._since(changed.instances_since) < self._world.policy.timing.mig_settle_seconds
 
     def _allows(self, rule):
         time = f"{self._world.now:%H:%M}"
@@ -324,9 +330,7 @@ class Judge:
             if mended and machine.taint_rules and not ours:
                 return f"{name} is well, and a GPU of it is still tainted"
             harmed = machine.broken or any(map(machine.is_harmed, machine.pods))
-            # That is overdue by the times of the Node's last writes, which are not simulated.
-            down_for_an_upgrade = machine.upgrading and not machine.ready
-            if harmed and machine.sight in ("full", "silent") and not (told or down_for_an_upgrade):
+            if harmed and machine.sight in ("full", "silent") and not told:
                 return f"{name} has a broken card or a stranded pod, and nobody knows"
         return None
 

@@ -86,6 +86,7 @@ class Seen(NamedTuple):
     stale_plugin: bool
     idle_gpu: bool
     instances: dict  # by card
+    instances_since: datetime  # the first report that had these
 
 
 @dataclass(eq=False)
@@ -103,7 +104,7 @@ class Machine:
     booted_at: datetime | None = None
     is_control_plane: bool = False
     heartbeat: datetime = field(init=False)  # the kubelet's last write of the Node
-    upgrading: bool = False
+    upgrading: datetime | None = None  # since when
     epoch: int = 0  # rises with all that could give the remediator a new finding
 
     plugin: Pod | None = None
@@ -251,6 +252,8 @@ class Machine:
         present = set(self.devices)
         full = self.sight == "full"
         broken = [card for card in self.cards.values() if card.broken and self.sight != "no-driver"]
+        instances = {card.uuid: card.instances for card in self.cards.values()}
+        same_instances = self.seen and self.seen.instances == instances
         self.seen = Seen(
             at=now,
             boot=self.boot,
@@ -264,5 +267,6 @@ class Machine:
             short=self.short,
             stale_plugin=full and not present.issuperset(self.offered),
             idle_gpu=full and not present.issubset(self.offered),
-            instances={card.uuid: card.instances for card in self.cards.values()},
+            instances=instances,
+            instances_since=self.seen.instances_since if same_instances else now,
         )

@@ -151,6 +151,7 @@ def _plugin_of(machine):
 def node(machine):
     state = "pod-restart-required" if machine.upgrading else "upgrade-done"
     signal = (_OUR_SIGNAL,) if handoff.ANNOTATION in machine.annotations else ()
+    upgrade = (k8s.ManagedFields(time=machine.upgrading),) if machine.upgrading else ()
     conditions = [
         k8s.Condition(
             type="Ready",
@@ -171,7 +172,7 @@ def node(machine):
             creation_timestamp=machine.created,
             labels=labels | machine.labels,
             annotations=dict(machine.annotations),
-            managed_fields=_MANAGERS[machine.cordoned_by] + signal,
+            managed_fields=_MANAGERS[machine.cordoned_by] + signal + upgrade,
         ),
         spec=k8s.NodeSpec(unschedulable=machine.cordoned_by is not None, taints=taints),
         status=k8s.NodeStatus(
