@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from remediator.cluster.client import ApiError, Client
 from remediator.cluster.orders import change_node, read_node
+from remediator.context import requests
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.release import release_block
 from remediator.context.validation import unwell_gpus
@@ -15,6 +16,7 @@ from remediator.model.incident_history import is_fault
 from remediator.model.objects import Node
 from remediator.model.rail import RailName
 from remediator.model.remedies import cordon_reasons
+from remediator.model.repair_pods import has_begun
 from remediator.model.text import count
 from remediator.remedy.actions.cordon import dated_now
 from remediator.remedy.rails.node import unproven_report
@@ -41,6 +43,7 @@ def release_node(
         raise UserFacingError(f"{node.name} is in repair ({state}). To release it, add --force.")
     doubt = _doubt(diagnosis, findings)
     yield from _take_back(client, diagnosis)
+    yield from _cancel_request(client, diagnosis)
     override = dated_now(diagnosis.context, ours) if ours and force and doubt else None
     change_node(client, node.name, lambda now: _lift(now, override))
     # The remediator may have been quicker, so go by how the node is now.
@@ -126,6 +129,7 @@ def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
 
 def _remove_our_changes(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     node = diagnosis.context.object
+    yield from _cancel_request(client, diagnosis)
     if change_node(client, node.name, _lift):
         yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.proven) or 'no fault found.'}"
     elif node.spec.unschedulable and not cordon.our_cordon(node):
@@ -158,6 +162,21 @@ def _lift(node: Node, override: cordon.CordonRecord | None = None) -> node_patch
 
 def _restore_clients(node: Node) -> node_patches.NodePatch | None:
     return node_patches.restore_gpu_clients(node) if gpu_clients.are_stopped(node) else None
+
+
+def _cancel_request(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
+    """With no remediator to stop it, its pod could yet begin under the node's next workloads."""
+    node, run = diagnosis.context, diagnosis.context.run
+    pod = requests.pod_of(node, run, run.request) if run and run.request else None
+    if run is None or pod is None or has_begun(pod) or pod.terminating:
+        return
+    path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}"
+    try:
+        client.request("DELETE", path, body={"preconditions": {"uid": pod.metadata.uid}})
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+    yield f"Cancelled the {run.stage} of {node.name}, which had not begun."
 
 
 def _take_back(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
