@@ -33,16 +33,16 @@ class Code(StrEnum):
     MIG_LAYOUT_CHANGED = "mig-layout-changed", CodeInfo((T.INVENTORY_CHANGE, T.ONLY_A_RECORD))
     GPU_MISSING = "gpu-missing", CodeInfo(
         (T.CARD_FAULT, T.INVENTORY_CHANGE, T.OUTAGE, T.CORDONS, T.MUST_SETTLE, T.NEEDS_REBOOT,
-         T.DISPROVED_BY_DRIVER),
+         T.DISPROVED_BY_DRIVER, T.CARD_HEALTH, T.IN_A_TICKET),
         workflow="gpu-fault", priority=1,
     )
     GPU_FAULT = "gpu-fault", CodeInfo(
         (T.CARD_FAULT, T.ONE_GPU, T.OUTAGE, T.GPU_UNUSABLE, T.CORDONS, T.MUST_SETTLE,
-         T.DISPROVED_BY_DRIVER),
+         T.DISPROVED_BY_DRIVER, T.CARD_HEALTH, T.IN_A_TICKET),
         workflow="gpu-fault", priority=2,
     )
-    GPU_DEGRADED = "gpu-degraded", CodeInfo((T.ONE_GPU,))
-    HARMLESS_XID = "harmless-xid"
+    GPU_DEGRADED = "gpu-degraded", CodeInfo((T.ONE_GPU, T.CARD_HEALTH, T.IN_A_TICKET))
+    HARMLESS_XID = "harmless-xid", CodeInfo((T.CARD_HEALTH,))
     GPU_HAS_FAULT_RECORD = "gpu-has-fault-record", CodeInfo((T.ONE_GPU,))
     NODE_UNLIKE_PEERS = "node-unlike-peers", CodeInfo(
         caused_by=same(Link.VENDOR, T.CARD_FAULT, "driver-not-loaded"),
@@ -60,11 +60,14 @@ class Code(StrEnum):
     )
     DRIVER_TOO_OLD = "driver-too-old", CodeInfo((T.ONE_POD, T.OUTAGE))
     FABRIC_MANAGER_DOWN = "fabric-manager-down", CodeInfo(
-        (T.NODE_UNUSABLE, T.CORDONS, T.MUST_SETTLE),
+        (T.DRIVER_SERVICE, T.NODE_UNUSABLE, T.CORDONS, T.MUST_SETTLE),
         caused_by=same(Link.VENDOR, T.DRIVER),
         workflow="cordon-only", priority=4, default_mode="ask",
     )
-    VGPU_UNLICENSED = "vgpu-unlicensed", CodeInfo(caused_by=same(Link.VENDOR, T.DRIVER))
+    VGPU_UNLICENSED = "vgpu-unlicensed", CodeInfo(
+        (T.DRIVER_SERVICE,),
+        caused_by=same(Link.VENDOR, T.DRIVER),
+    )
     RUNTIME_RESTART_PENDING = "runtime-restart-pending", CodeInfo(
         (T.RUNTIME, T.OUTAGE, T.EXPECTED_IN_MAINTENANCE),
         caused_by=same(Link.VENDOR, T.DRIVER),
@@ -168,7 +171,10 @@ class Code(StrEnum):
     MAINTENANCE_STUCK = "maintenance-stuck", CodeInfo(
         caused_by=same(Link.VENDOR, T.CARD_FAULT, "driver-version-mismatch"),
     )
-    REPAIR_REQUESTED = "repair-requested", CodeInfo((T.CORDONS,), workflow="gpu-fault", priority=10)
+    REPAIR_REQUESTED = "repair-requested", CodeInfo(
+        (T.CORDONS, T.IN_A_TICKET),
+        workflow="gpu-fault", priority=10,
+    )
     NODE_AWAITING_RELEASE = "node-awaiting-release", CodeInfo((T.DELAYS_RELEASE,))
     BREAKER_TRIPPED = "breaker-tripped"
     NODE_NOT_READY = "node-not-ready", CodeInfo((T.DELAYS_RELEASE, T.ENDS_WITHOUT_VERDICT))

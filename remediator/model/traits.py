@@ -15,7 +15,9 @@ class Trait(StrEnum):
     # Where the fault is.
     CARD_FAULT = auto()  # a GPU is broken or gone
     INVENTORY_CHANGE = auto()  # a device id has left the node
+    CARD_HEALTH = auto()  # it rates a GPU. Of these codes, the catalog has the worst first
     DRIVER = auto()
+    DRIVER_SERVICE = auto()  # the driver works, but not something that it needs beside it
     RUNTIME = auto()
     MIG = auto()
     PLUGIN_START = auto()  # the host keeps a pod of the GPU stack from starting
@@ -43,6 +45,7 @@ class Trait(StrEnum):
     EXPECTED_IN_MAINTENANCE = auto()
 
     ENDS_WITHOUT_VERDICT = auto()  # it is over once it is not found, whatever the GPUs' health
+    IN_A_TICKET = auto()  # it is part of the evidence for a card's return
     CURED_WITH_ITS_CAUSE = auto()  # as a symptom, it has no fix of its own to show
 
 

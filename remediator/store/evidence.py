@@ -26,7 +26,7 @@ from remediator.store.tables import fault_evidence, gpu_readings, incidents, mac
 
 MOST_ROWS = 1000  # of incidents, of captures, and of each card's readings: the newest
 _MOST_PODS = 10_000
-_CODES = codes_with(Trait.CARD_FAULT, Code.GPU_DEGRADED, Code.REPAIR_REQUESTED)
+_CODES = codes_with(Trait.IN_A_TICKET)
 _SLOT = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 

@@ -11,6 +11,7 @@ from remediator.model.catalog import Code, Severity, codes_with
 from remediator.model.finding import Confidence, Finding, finding_id
 from remediator.model.saved_text import Clue
 from remediator.model.text import count
+from remediator.model.traits import Trait
 from remediator.model.view import View
 
 _MOST_CLUES = 6
@@ -62,7 +63,7 @@ _REPAIRS = {
     "reset": "Once the GPU's pods have left, reset the GPU or reboot the node.",
 }
 _CHECK = "First check that this is still so, with `nvidia-smi` and `sudo dmesg` on the node."
-_WORST_FIRST = codes_with(Code.GPU_MISSING, Code.GPU_FAULT, Code.GPU_DEGRADED, Code.HARMLESS_XID)
+_WORST_FIRST = codes_with(Trait.CARD_HEALTH)
 
 
 def on_node(node: NodeContext) -> Iterator[Finding]:

@@ -23,9 +23,7 @@ FAULT_CODES = frozenset(
 ) - {Code.REPAIR_REQUESTED}  # it cordons, but a person may order it for a healthy GPU
 SILENT_CODES = frozenset(codes_with(Trait.HIDES_HEALTH, Code.NODE_NOT_READY))
 # All that a report reads.
-CODES = (
-    FAULT_CODES | SILENT_CODES | set(codes_with(Code.NODE_AWAITING_RELEASE, Code.REPAIR_REQUESTED))
-)
+CODES = FAULT_CODES | SILENT_CODES | set(codes_with(Trait.CORDONS, Trait.DELAYS_RELEASE))
 NO_MACHINE = -1
 
 

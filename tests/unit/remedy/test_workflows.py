@@ -45,11 +45,14 @@ def test_no_list_of_codes_stands_outside_the_catalog():
     def is_code(node):
         return isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "Code"
 
+    def items_of(node):
+        return node.args if isinstance(node, ast.Call) else getattr(node, "elts", ())
+
     lists = [
         f"{path.name}:{node.lineno}"
         for path in Path(remediator.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Tuple | ast.List | ast.Set) and sum(map(is_code, node.elts)) > 1
+        if sum(map(is_code, items_of(node))) > 1
     ]
 
     assert lists == []

@@ -16,9 +16,7 @@ from remediator.model.text import excerpt
 from remediator.model.traits import Trait
 
 # What a machine can say of itself. The other signatures are about a pod.
-_OF_A_HOST = codes_with(
-    Trait.CARD_FAULT, Trait.DRIVER, Code.FABRIC_MANAGER_DOWN, Code.VGPU_UNLICENSED
-)
+_OF_A_HOST = codes_with(Trait.CARD_FAULT, Trait.DRIVER, Trait.DRIVER_SERVICE)
 _SIGNATURES = tuple(each for each in SIGNATURES if each.code in _OF_A_HOST)
 _WORTH_READING = re.compile(r"NVRM|NVIDIA|nvidia|NVML|GPU|nouveau|ERR!|Linux version \d")
 _OF_THE_DRIVER = re.compile(r"NVRM: |nvidia-nvswitch\d")
