@@ -128,7 +128,7 @@ class LiveRun:
             clock,
             dry_run=self.dry_run,
             lasting=not once,
-            in_flight=lease.in_flight if lease else (),
+            lease_notes=lease.notes if lease else (),
         )
         with ExitStack() as stack:
             writer = events = None

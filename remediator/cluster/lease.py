@@ -15,13 +15,13 @@ from datetime import datetime
 import msgspec
 
 from exporter.report.schema import Timestamp
+from remediator.cluster import lease_notes
 from remediator.cluster.client import ApiError, Client, Throttled
 from remediator.model.errors import UserFacingError
 from remediator.model.objects import Fields, Metadata
-from remediator.remedy.journal import LATEST_ARRIVAL, InFlight
+from remediator.remedy.journal import LeaseNote
 
 NAME = "gpu-warden"
-IN_FLIGHT = "gpuwarden.io/in-flight"
 _API = "/apis/coordination.k8s.io/v1"
 _DURATION_SECONDS = 15
 _RENEW_DEADLINE_SECONDS = 10
@@ -48,14 +48,6 @@ class _Record(Fields, kw_only=True):
         renewed = msgspec.convert(spec.renew_time, Timestamp | None)
         lasts = spec.lease_duration_seconds or _DURATION_SECONDS
         return spec.holder_identity if renewed and (now - renewed).total_seconds() < lasts else None
-
-    def in_flight(self) -> frozenset[InFlight]:
-        text = self.metadata.annotations.get(IN_FLIGHT, "[]")
-        try:
-            return msgspec.json.decode(text, type=frozenset[InFlight])
-        except (msgspec.DecodeError, RecursionError) as error:
-            log.warning("dropped the Lease's %s, which cannot be read: %s", IN_FLIGHT, error)
-            return frozenset()
 
 
 class _Records(Fields, kw_only=True):
@@ -106,30 +98,30 @@ class Lease:
         self._renewer: threading.Thread | None = None
         self._writing = threading.Lock()  # each write needs the version that the last one gave
         self._written: _Record | None = None
-        self._in_flight: set[InFlight] = set()
-        self._announced: frozenset[InFlight] = frozenset()
+        self._notes: set[LeaseNote] = set()
+        self._announced: frozenset[LeaseNote] = frozenset()
 
     def is_held(self) -> bool:
         return time.monotonic() < self._held_until
 
     @property
-    def in_flight(self) -> frozenset[InFlight]:
+    def notes(self) -> frozenset[LeaseNote]:
         """At first, what earlier leaders left."""
-        return frozenset(self._in_flight)
+        return frozenset(self._notes)
 
-    def announce(self, write: InFlight) -> None:
+    def announce(self, note: LeaseNote) -> None:
         """Returns once any later leader will know of it, unless we no longer hold the Lease."""
-        self._in_flight.add(write)
+        self._notes.add(note)
         with self._writing:
-            if write in self._announced or not self.is_held():
+            if note in self._announced or not self.is_held():
                 return
             self._renew_once()
-            if write not in self._announced and self.is_held():
+            if note not in self._announced and self.is_held():
                 raise ApiError("someone else is editing the Lease", 409)
 
-    def strike(self, write: InFlight) -> None:
-        """It has its answer. The next renewal says so."""
-        self._in_flight.discard(write)
+    def strike(self, note: LeaseNote) -> None:
+        """No later leader needs to know of it. The next renewal drops it."""
+        self._notes.discard(note)
 
     def acquire(self, stop: threading.Event, deadline: float) -> bool:
         """Wait for the Lease. False if `stop` came first."""
@@ -208,7 +200,7 @@ class Lease:
         record = _read(self._client, self._namespace)
         holder = record.spec.holder_identity if record else None
         if holder != self._identity:
-            self._in_flight = set(record.in_flight() if record else ())
+            self._notes = set(lease_notes.read(record.metadata.annotations) if record else ())
         # It is ours already if the answer to our last try was lost.
         if record is None or not holder or holder == self._identity:
             return self._take(record)
@@ -248,11 +240,8 @@ class Lease:
         return True
 
     def _write(self, method: str, path: str, record: _Record) -> None:
-        now = self._client.now()
-        self._in_flight -= {each for each in self.in_flight if now - each.at >= LATEST_ARRIVAL}
-        writes = self.in_flight
-        record.metadata.annotations.pop(IN_FLIGHT, None)
-        if writes:
-            record.metadata.annotations[IN_FLIGHT] = msgspec.json.encode(writes).decode()
+        self._notes -= lease_notes.outdated(self.notes, self._client.now())
+        notes = self.notes
+        lease_notes.write(record.metadata.annotations, notes)
         body = self._client.request(method, path, body=record, seconds=_REQUEST_SECONDS)
-        self._written, self._announced = self._client.decode(body, _Record), writes
+        self._written, self._announced = self._client.decode(body, _Record), notes

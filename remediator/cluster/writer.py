@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, assert_never
 
 import msgspec
@@ -13,9 +14,9 @@ from remediator.model.errors import UserFacingError
 from remediator.model.objects import Pod
 from remediator.model.orders import BREAKER_KEY
 from remediator.model.policy import Repairs
-from remediator.model.step import Outcome, Step
+from remediator.model.step import ActionName, Outcome, Step
 from remediator.remedy.action import Create, Delete, EvictPod, PatchNode, Write
-from remediator.remedy.journal import BUDGETED, InFlight
+from remediator.remedy.journal import BUDGETED, Eviction, InFlight
 
 _NEEDED = (("patch", "nodes", ""), ("get", "pods", ""), ("create", "pods", "eviction"))
 
@@ -84,6 +85,8 @@ class Writer:
                 return self._patch_within_budget(write, holds)
             case PatchNode():
                 return self._patch(write)
+            case EvictPod() if write.step.action == ActionName.EVICT_POD and not write.finished:
+                return self._evict_as_ours(write, holds)
             case EvictPod():
                 return self._evict(write, holds)
             case Create():
@@ -142,6 +145,16 @@ class Writer:
                 return Result(Outcome.DENIED, str(error))
             return _result_of(error)
         return Result(Outcome.DONE)
+
+    def _evict_as_ours(self, write: EvictPod, holds: Holds) -> Result:
+        entry = Eviction(write.pod_uid, self._client.now())
+        # The worst that comes of a missing note is a node that waits for a person.
+        with suppress(ApiError):
+            self._lease.announce(entry)
+        result = self._evict(write, holds)
+        if result.outcome not in (Outcome.DONE, Outcome.FAILED):
+            self._lease.strike(entry)
+        return result
 
     def _evict(self, write: EvictPod, holds: Holds) -> Result:
         client = self._client

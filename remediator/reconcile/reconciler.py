@@ -35,7 +35,7 @@ from remediator.reconcile.timelines import Timelines
 from remediator.reconcile.watching import Watching
 from remediator.remedy.budget import Budget
 from remediator.remedy.engine import plan_nodes
-from remediator.remedy.journal import InFlight, Journal
+from remediator.remedy.journal import Journal, LeaseNote
 from remediator.remedy.rail import RailContext
 from remediator.store.store import Store
 
@@ -60,7 +60,7 @@ class Reconciler:
         *,
         dry_run: bool,
         lasting: bool = False,
-        in_flight: Collection[InFlight] = (),
+        lease_notes: Collection[LeaseNote] = (),
         holders: Holders | None = None,
     ) -> None:
         """A `lasting` run rides out a database outage; any other ends with its error."""
@@ -82,7 +82,7 @@ class Reconciler:
         self._store = store
         self.incidents = IncidentTracker()
         self._to_gather: dict[str, list[Incident]] = {}  # for their timelines
-        self._in_flight = in_flight
+        self._lease_notes = lease_notes
         self._unstored_trip: tuple[str, datetime | None] | None = None  # with the last reset
         self._journal, self._peer_stats = Journal(), PeerStats()
         self._outcomes: list[tuple[int, Outcome, str | None, datetime]] = []
@@ -109,7 +109,7 @@ class Reconciler:
         past = store.past(since) or store.past(since, dry_run=self.dry_run)
         self.inventories.load()
         self._stages.load()
-        self._journal = Journal(attempts, self._in_flight)
+        self._journal = Journal(attempts, self._lease_notes)
         self.incidents.history = IncidentHistory(past, still_open)
         self.loaded = True
 

@@ -1,7 +1,7 @@
 """Recent attempts. They are read to count, wait and verify, and never to replay."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -35,11 +35,22 @@ class InFlight(Struct, frozen=True, kw_only=True, rename="camel"):
         return unchanged and now - self.at < LATEST_ARRIVAL
 
 
+class Eviction(Struct, frozen=True, array_like=True):
+    """The Lease has ours, or after a lost database they would pass for a person's drain."""
+
+    pod_uid: str
+    at: Timestamp
+
+
+LeaseNote = InFlight | Eviction
+
+
 class Journal:
     def __init__(
-        self, attempts: Iterable[Attempt] = (), inherited: Iterable[InFlight] = ()
+        self, attempts: Iterable[Attempt] = (), inherited: Collection[LeaseNote] = ()
     ) -> None:
-        self._inherited = tuple(inherited)
+        self._inherited = [each for each in inherited if isinstance(each, InFlight)]
+        self._evicted_before = {each.pod_uid for each in inherited if isinstance(each, Eviction)}
         self._all: _ById = {}
         self._by_node: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
         self._by_target: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
@@ -86,6 +97,10 @@ class Journal:
     def on_target(self, node: NodeContext, action: str, pod: Pod | None) -> list[Attempt]:
         """The tries of one write: to this pod, or with none to the Node."""
         return list(self._by_target.get(((pod or node.object).metadata.uid, action), {}).values())
+
+    def has_evicted(self, node: NodeContext, pod: Pod) -> bool:
+        ours = taking_effect(self.on_target(node, ActionName.EVICT_POD, pod))
+        return bool(ours) or pod.metadata.uid in self._evicted_before
 
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())

@@ -1,23 +1,28 @@
 """From a fault to a pod that runs again, with the real gpu-repair and the chart's own rights."""
 
 import copy
+import json
 from datetime import timedelta
 from importlib.metadata import version
+from itertools import count
 
 import pytest
 
 from remediator.explain.fleet.history import APPROVED_EVIDENCE
 from remediator.model.policy import GpuTest, RepairPod, Repairs
 from remediator.model.repair_pods import manifest
+from remediator.model.run import ANNOTATION as RUN
 from remediator.model.run import Request, Run, RunStage
 from remediator.store.store import Store
 from tests.chart.helm import IMAGE
+from tests.cluster.expected import REQUESTS
 from tests.lab import repair_pods, workloads
 from tests.lab.waiting import wait_for
 from tests.unit.builders import NOW
 
 AUTO = {"reset": "auto", "reboot": "auto"}
 JOBSET = "jobset.sigs.k8s.io/jobset-name"
+POD_WORK = ("start-pod", "note-result", "delete-pod")
 NO_SETTLING = {"settleSeconds": 3600}  # so that only a test can release the node
 
 
@@ -149,6 +154,69 @@ def test_a_reset_outlives_a_kill_and_the_loss_of_the_database(cluster, product, 
     assert during == before | {"nvidia.com/gpu.deploy.dcgm": "paused-by-gpu-warden"}
     assert (node.object["metadata"]["labels"], programs.resets) == (before, [uuid])
     assert not node.cordoned
+
+
+def touches_a_node_or_pod(method, path, body):
+    return method != "GET" and ("/nodes/" in path or "/pods" in path)
+
+
+@pytest.mark.parametrize("loses_database", [False, True], ids=["with", "without"])
+def test_kill_9_before_and_after_each_write_of_a_reboot(
+    cluster, product, gate, node, loses_database
+):
+    cluster.start(*(workloads.deployment(name, node.name) for name in ("trainer", "inference")))
+    (programs,) = cluster.allow_repairs(
+        node, repairs={"reboot": "auto"}, rules=[{"drainSeconds": 0}], timing=NO_SETTLING
+    )
+    databases = (f"sqlite:///{product.directory / f'{number}.db'}" for number in count())
+
+    def kill_around(request, meanwhile=lambda remediator: None):
+        for delivered in (False, True):
+            trap = gate.hold(request, delivered)
+            remediator = product.start_remediator()
+            if not delivered:
+                meanwhile(remediator)
+            remediator.wait_for(lambda trap=trap: trap.sprung, "the next write", timeout=120)
+            remediator.kill()
+            trap.drop()
+            product.expire_lease()
+            if loses_database:
+                product.database = next(databases)
+
+    def let_the_pods_end(remediator):
+        remediator.wait_to_say("is held by draining")
+        node.kubelet.pods_linger = False
+
+    node.kubelet.pods_linger = True
+    node.break_gpu(node.host.gpus[0].uuid)
+    for step in ("cordon", "evict-pod", "evict-pod"):
+        kill_around(REQUESTS[step])
+    kill_around(touches_a_node_or_pod, let_the_pods_end)
+    for _ in (*POD_WORK, "validate", *POD_WORK):
+        kill_around(touches_a_node_or_pod)
+    kill_around(REQUESTS["uncordon"])
+    kill_around(touches_a_node_or_pod)
+
+    assert json.loads(node.object["metadata"]["annotations"][RUN])["stage"] == "probation"
+    assert (programs.resets, programs.reboots) == ([], 1)
+    assert (node.cordoned, node.our_annotations) == (False, {RUN})
+    assert cluster.wait_until_ready("trainer").gpus != cluster.wait_until_ready("inference").gpus
+
+
+def test_a_forced_release_takes_back_a_reboot_that_has_not_begun(cluster, product, node):
+    cluster.allow_repairs(node, repairs=AUTO)
+    node.kubelet.programs = None
+    node.wait_for_report()
+    remediator = product.start_remediator()
+    product.order("repair", node.name, "--reboot")
+    remediator.wait_for(lambda: cluster.api.list(repair_pods.PODS), "the reboot's pod")
+    remediator.stop()
+
+    released = product.order("release", "--all", "--force")
+
+    assert "Cancelled the reboot of gpu-1" in released.stdout
+    assert not node.cordoned
+    wait_for(lambda: not cluster.api.list(repair_pods.PODS), "the pod to be deleted")
 
 
 def test_one_approval_moves_a_whole_job(cluster, product, node):

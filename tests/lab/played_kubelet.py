@@ -51,6 +51,7 @@ class PlayedKubelet:
         self.plugin = "works"
         self.allocate_error = None
         self.programs = None
+        self.pods_linger = False  # deleted ones, as within a long grace period
         self.repairs = []  # each container that was started for a repair pod
         self.files = KubeletFiles(host)
         self._api = api
@@ -182,7 +183,8 @@ class PlayedKubelet:
     def _sync_pod(self, pod):
         meta = pod["metadata"]
         if "deletionTimestamp" in meta:
-            self._finish_deletion(pod)
+            if not self.pods_linger:
+                self._finish_deletion(pod)
         elif _finished(pod):
             self._release(meta["uid"])
         elif meta["uid"] not in self._runs:

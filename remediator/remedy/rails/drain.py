@@ -7,8 +7,7 @@ from remediator.model.cordon import CordonRecord
 from remediator.model.drains import evicted_at, is_left_by_a_drain
 from remediator.model.objects import Pod
 from remediator.model.rail import Block, RailName
-from remediator.model.step import ActionName
-from remediator.remedy.journal import Journal, taking_effect
+from remediator.remedy.journal import Journal
 from remediator.remedy.rail import Proposal, RailContext
 from remediator.remedy.rails.disruption import disruption_block
 
@@ -52,7 +51,7 @@ def _others_evictions(node: NodeContext, record: CordonRecord, journal: Journal)
         if node.seconds_since(at) < window
         and _predates(pod, record)
         and not is_left_by_a_drain(pod)
-        if not taking_effect(journal.on_target(node, ActionName.EVICT_POD, pod))
+        if not journal.has_evicted(node, pod)
     ]
 
 

@@ -46,9 +46,9 @@ def state_of(world):
     )
 
 
-def cordoned(steps, *, pods=0, for_a_person="gpu-fault"):
+def cordoned(steps, *, pods=0):
     marks = frozenset({cordon.ANNOTATION})
-    return State(steps, "us", marks, None, pods, for_a_person=frozenset({for_a_person}))
+    return State(steps, "us", marks, None, pods, for_a_person=frozenset({"gpu-fault"}))
 
 
 def handed_off(steps):
@@ -67,11 +67,6 @@ class Workflow(NamedTuple):
 FAILS = (on("card_fails", state="failed"), wait(5), wait(5))
 SETTLES = (wait(700), wait(700))
 HANDED_OFF = "cordon evict-pod evict-pod hand-off"
-# With no journal, its own evictions of every pod look like a person's drain.
-SEEM_DRAINED = (
-    "cordon evict-pod evict-pod note-drain hand-off",
-    "cordon evict-pod evict-pod note-drain hand-off take-back",
-)
 
 ON_PROBATION = frozenset({RUN})
 RESET = "start-pod note-result restore-clients delete-pod"
@@ -79,13 +74,13 @@ REBOOT = "reboot start-pod note-result delete-pod"
 TEST = "validate start-pod note-result delete-pod"
 
 
-def repair(script, steps, *, if_it_forgets=(), stack="plugin", **done):
+def repair(script, steps, *, stack="plugin", **done):
     """A test is repeated if the database is lost after it began."""
     once, twice = (
         State(f"cordon {steps} {tests} uncordon begin-probation", annotations=ON_PROBATION, **done)
         for tests in (TEST, f"{TEST} {TEST}")
     )
-    return Workflow("repair", (script,), (once,), ((twice,), *if_it_forgets), stack)
+    return Workflow("repair", (script,), (once,), ((twice,),), stack)
 
 
 WORKFLOWS = {
@@ -101,9 +96,6 @@ WORKFLOWS = {
     "a drain and a reboot": repair(
         (on("card_fails", state="lost"), wait(5), wait(5), wait(5)),
         f"evict-pod evict-pod {REBOOT}",
-        if_it_forgets=[
-            (cordoned("cordon evict-pod evict-pod note-drain", for_a_person="gpu-missing"),)
-        ],
         reboots=1,
     ),
     "a plugin restart": Workflow(
@@ -120,18 +112,11 @@ WORKFLOWS = {
         "drain",
         (FAILS, ("reboot", *SETTLES)),
         (handed_off(HANDED_OFF), State(f"{HANDED_OFF} take-back uncordon")),
-        (
-            (
-                handed_off(SEEM_DRAINED[0]),
-                cordoned(SEEM_DRAINED[1], for_a_person="node-awaiting-release"),
-            ),
-        ),
     ),
     "a hand-off that cures nothing": Workflow(
         "drain",
         (FAILS, (on("reboot", cures=False),)),
         (handed_off(HANDED_OFF), cordoned(f"{HANDED_OFF} take-back")),
-        ((handed_off(SEEM_DRAINED[0]), cordoned(SEEM_DRAINED[1])),),
     ),
 }
 

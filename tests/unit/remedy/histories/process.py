@@ -104,7 +104,7 @@ class Process:
         self._lease = lease = _UncontestedLease(api, NAMESPACE)
         lease.renew()
         self._reconciler = Reconciler(
-            self.store, world.policy, clock, dry_run=False, lasting=True, in_flight=lease.in_flight
+            self.store, world.policy, clock, dry_run=False, lasting=True, lease_notes=lease.notes
         )
         self._controller = Controller(
             api,
