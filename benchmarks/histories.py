@@ -3,6 +3,7 @@
 python -m benchmarks.histories [--histories 1000] [--first-seed 0]
 """
 
+import gc
 import platform
 import time
 from collections import Counter
@@ -11,7 +12,6 @@ from contextlib import suppress
 import click
 
 from tests.unit.remedy.histories.history import live_through
-from tests.unit.remedy.histories.invariants import Violation
 
 _MOST_SHOWN = 3
 
@@ -21,14 +21,15 @@ _MOST_SHOWN = 3
 @click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
 def main(histories: int, first_seed: int) -> None:
     """Exits 1 if an invariant broke, and tells the first such histories. Ctrl-C ends it early."""
+    gc.set_threshold(50_000)  # a history makes many objects, and few of them last
     steps: Counter[str] = Counter()
     broken: list[int] = []
     done, began = 0, time.process_time()
     with suppress(KeyboardInterrupt):
         for seed in range(first_seed, first_seed + histories):
             try:
-                steps += live_through(seed).judge.steps
-            except Violation as violation:
+                steps += live_through(seed, lean=True).judge.steps
+            except AssertionError as violation:  # also an error that the remediator has logged
                 broken.append(seed)
                 shown = violation.__notes__ if len(broken) <= _MOST_SHOWN else [f"seed {seed}"]
                 click.echo("\n".join((str(violation), *shown)))

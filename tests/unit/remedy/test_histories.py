@@ -61,6 +61,11 @@ def test_a_seed_decides_its_history():
     assert live_through(7).story == live_through(7).story != live_through(8).story
 
 
+def test_the_records_that_long_runs_leave_out_change_no_history():
+    for seed in range(40):
+        assert live_through(seed, lean=True).story == live_through(seed).story, seed
+
+
 def test_a_history_starts_no_thread(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
 

@@ -59,13 +59,12 @@ _MOST_WAITS = 12
 _ALL_IT_WANTS = 40  # turns
 
 
-def live_through(seed):
+def live_through(seed, *, lean=False):
     """Returns the world at the end. A Violation says how it came about."""
     dice = Random(seed)
     policy, mishap_rate = dice.choice(list(POLICIES)), dice.choice((0, 0.2, 0.5))
-    world = World(
-        dice, POLICIES[policy], stacks=_STACKS, pod_kinds=_POD_KINDS, mishap_rate=mishap_rate
-    )
+    setting = {"stacks": _STACKS, "pod_kinds": _POD_KINDS, "mishap_rate": mishap_rate}
+    world = World(dice, POLICIES[policy], **setting, lean=lean)
     repairs = world.policy.repairs.are_built_in
     weights = [e.weight * (3 if repairs and n in _IN_REPAIRS else 1) for n, e in EVENTS.items()]
     events, turns = dice.choices(list(EVENTS), weights, k=dice.randint(*_EVENTS)), (0, 1, 2, 4)

@@ -21,6 +21,8 @@ _RECORDS = (
 # These undo a change of ours, which neither the breaker nor policy holds back.
 _CLEANUPS = ("uncordon", "end-override", "unfence-gpu", "validate")
 _TO_TEST_A_NEW_NODE = ("cordon", "validate", "start-pod", "uncordon")
+_NEWEST_STEP = "SELECT action, outcome FROM actions WHERE node = ? ORDER BY id DESC LIMIT 1"
+_OPEN_INCIDENTS = "SELECT code, finding_id FROM incidents WHERE node = ? AND closed_at IS NULL"
 
 
 class Judge:
@@ -144,10 +146,8 @@ class Judge:
 
     def _is_journalled(self, step, machine):
         world = self._world
-        attempts = world.process.store.attempts_since(world.now) if world.database.up else ()
-        return (step, machine.name, None) in {
-            (a.step.action, a.step.node, a.outcome) for a in attempts
-        }
+        newest = world.database.rows(_NEWEST_STEP, machine.name)
+        return world.database.up and newest == [(step, None)]
 
     def _is_fresh(self, machine):
         return machine.seen.boot == machine.boot and self._since(machine.seen.at) < _FRESH_SECONDS
@@ -344,15 +344,14 @@ class Judge:
 
     def told_of(self, name):
         """The codes of the findings that need a person and have an open incident."""
-        process = self._world.process
-        diagnosis, plan = process.latest[name]
+        diagnosis, plan = self._world.process.latest[name]
         needy = {
             finding.id
             for finding in diagnosis.findings
             if attention(finding, plan, dry_run=False) is Attention.NEEDS_PERSON
         }
-        incidents = process.store.incidents(node=name, only_open=True) if needy else ()
-        return {each.code for each in incidents if each.finding_id in needy}
+        incidents = self._world.database.rows(_OPEN_INCIDENTS, name)
+        return {code for code, finding_id in incidents if finding_id in needy}
 
 
 def _wants_a_cordon(machine):

@@ -27,11 +27,11 @@ class FlakyDatabase(Database):
     stopper = Stopper()
 
     def reading(self):
-        self._require_up()
+        self.require_up()
         return super().reading()
 
     def writing(self, **options):
-        self._require_up()
+        self.require_up()
         return super().writing(**options)
 
     @contextmanager
@@ -39,9 +39,14 @@ class FlakyDatabase(Database):
         with self.stopper.around(COMMIT), super()._exclusive(migrating) as connection:
             yield connection
 
-    def _require_up(self):
+    def require_up(self):
         if not self.up:
             raise StoreError("the database is down")
+
+    def rows(self, sql, *values):
+        """For the judge, which reads what is stored without the product's help."""
+        with closing(self.engine.raw_connection()) as connection:
+            return connection.driver_connection.execute(sql, values).fetchall()
 
     def copy_to(self, other):
         source, target = self.engine.raw_connection(), other.engine.raw_connection()
@@ -62,6 +67,23 @@ def empty_database(stopper):
     _migrated("template").copy_to(database)
     database.up, database.stopper = True, stopper
     return database
+
+
+class LeanStore(Store):
+    """Drops the records that only reports read. They take a third of a history's time."""
+
+    def _drop(self, *_, **__):
+        self._database.require_up()
+
+    record_stages = extend_watch = add_readings = save_captures = connect = _drop
+
+    def append_to_timelines(self, *_):
+        self._drop()
+        return {}
+
+    def prune(self, *_):
+        self._drop()
+        return 0
 
 
 class _Tasks(Executor):
@@ -97,14 +119,14 @@ class Process:
     def __init__(self, world):
         api, clock = world.api, world.clock
         self.latest = {}  # each node's diagnosis and plan
-        self.store = Store(world.database)
+        store = (LeanStore if world.is_lean else Store)(world.database)
         self._world = world
         self._tasks, self._scheduler = _Tasks(), ManualScheduler(clock)
         api.expire_lease()
         self._lease = lease = _UncontestedLease(api, NAMESPACE)
         lease.renew()
         self._reconciler = Reconciler(
-            self.store, world.policy, clock, dry_run=False, lasting=True, lease_notes=lease.notes
+            store, world.policy, clock, dry_run=False, lasting=True, lease_notes=lease.notes
         )
         self._controller = Controller(
             api,

@@ -17,10 +17,10 @@ _MOST_ROUNDS = 500
 
 
 class World:
-    def __init__(self, dice, policy, *, stacks, pod_kinds, mishap_rate):
+    def __init__(self, dice, policy, *, stacks, pod_kinds, mishap_rate, lean=False):
         """The dice give each machine one of `stacks`, and each pod one of `pod_kinds`."""
         restart_ids()
-        self.dice, self.policy = dice, policy
+        self.dice, self.policy, self.is_lean = dice, policy, lean
         self.clock = ManualClock(objects.START)
         self.api = ApiServer(self, mishap_rate)
         self.stopper = Stopper()
