@@ -70,6 +70,7 @@ def release_all(client: Client, nodes: list[NodeDiagnosis], *, force: bool) -> I
             continue
         try:
             yield from _take_back(client, diagnosis)
+            yield from _cancel_request(client, diagnosis)
             if change_node(client, node.name, _restore_clients):
                 yield f"Let the GPU stack start again on {node.name}."
             if not force and (why := _reason_to_keep(diagnosis)):
@@ -129,7 +130,6 @@ def _accept_gpus(client: Client, diagnosis: NodeDiagnosis) -> str:
 
 def _remove_our_changes(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     node = diagnosis.context.object
-    yield from _cancel_request(client, diagnosis)
     if change_node(client, node.name, _lift):
         yield f"Released {node.name}: {_doubt(diagnosis, diagnosis.proven) or 'no fault found.'}"
     elif node.spec.unschedulable and not cordon.our_cordon(node):
@@ -165,7 +165,7 @@ def _restore_clients(node: Node) -> node_patches.NodePatch | None:
 
 
 def _cancel_request(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
-    """With no remediator to stop it, its pod could yet begin under the node's next workloads."""
+    """With no remediator to stop it, its pod could yet begin, and under new workloads."""
     node, run = diagnosis.context, diagnosis.context.run
     pod = requests.pod_of(node, run, run.request) if run and run.request else None
     if run is None or pod is None or has_begun(pod) or pod.terminating:
@@ -176,7 +176,8 @@ def _cancel_request(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     except ApiError as error:
         if error.status not in (404, 409):
             raise
-    yield f"Cancelled the {run.stage} of {node.name}, which had not begun."
+    else:
+        yield f"Cancelled the {run.stage} of {node.name}, which had not begun."
 
 
 def _take_back(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:

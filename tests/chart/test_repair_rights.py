@@ -163,3 +163,12 @@ def test_the_uninstall_hook_judges_by_the_remediators_tests_and_rules():
     env = {each["name"]: each.get("value") for each in container["env"]}
 
     assert json.loads(env["CONFIG"]) == config | {"trustUnprovenReports": True}
+
+
+@pytest.mark.parametrize(("mode", "rights"), [("notify", set()), ("ask", {"delete pods"})])
+def test_the_uninstall_job_may_cancel_a_repair_only_where_there_can_be_one(mode, rights):
+    objects = with_repairs_on({"repairs": {"reset": mode}})
+    name = "Role/gpu-warden-release"
+
+    assert writes({name: objects.get(name, {})}) == rights
+    assert ("RoleBinding/gpu-warden-release" in objects) == bool(rights)

@@ -203,7 +203,8 @@ def test_kill_9_before_and_after_each_write_of_a_reboot(
     assert cluster.wait_until_ready("trainer").gpus != cluster.wait_until_ready("inference").gpus
 
 
-def test_a_forced_release_takes_back_a_reboot_that_has_not_begun(cluster, product, node):
+@pytest.mark.parametrize("order", [("--all",), ("gpu-1", "--force")], ids=" ".join)
+def test_a_release_takes_back_a_reboot_that_has_not_begun(cluster, product, node, order):
     cluster.allow_repairs(node, repairs=AUTO)
     node.kubelet.programs = None
     node.wait_for_report()
@@ -212,10 +213,10 @@ def test_a_forced_release_takes_back_a_reboot_that_has_not_begun(cluster, produc
     remediator.wait_for(lambda: cluster.api.list(repair_pods.PODS), "the reboot's pod")
     remediator.stop()
 
-    released = product.order("release", "--all", "--force")
+    released = product.order("release", *order)
 
     assert "Cancelled the reboot of gpu-1" in released.stdout
-    assert not node.cordoned
+    assert node.cordoned == ("--force" not in order)
     wait_for(lambda: not cluster.api.list(repair_pods.PODS), "the pod to be deleted")
 
 

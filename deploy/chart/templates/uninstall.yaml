@@ -28,6 +28,20 @@ rules:
 ---
 {{ include "gpu-warden.binding" (list . "ClusterRole" $name $name) }}
   annotations: {{- toYaml $rights | nindent 4 }}
+{{- if trim (include "gpu-warden.repairCommands" .) }}
+---
+# To cancel a reset or a reboot that has not begun.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gpu-warden.metadata" (list . $name) | nindent 2 }}
+  annotations: {{- toYaml $rights | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+---
+{{ include "gpu-warden.binding" (list . "Role" $name $name) }}
+  annotations: {{- toYaml $rights | nindent 4 }}
+{{- end }}
 ---
 {{ include "gpu-warden.priorityClass" (list . $name) }}
   annotations: {{- toYaml $rights | nindent 4 }}
