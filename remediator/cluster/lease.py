@@ -119,6 +119,15 @@ class Lease:
             if note not in self._announced and self.is_held():
                 raise ApiError("someone else is editing the Lease", 409)
 
+    def mention(self, note: LeaseNote) -> None:
+        """Like `announce`, but if the server is busy or fails, it goes with a later renewal."""
+        self._notes.add(note)
+        try:
+            if not self._pause(0):
+                self.announce(note)
+        except ApiError as error:
+            self._note_failure(error)
+
     def strike(self, note: LeaseNote) -> None:
         """No later leader needs to know of it. The next renewal drops it."""
         self._notes.discard(note)

@@ -11,9 +11,9 @@ from remediator.remedy.journal import LATEST_ARRIVAL, Eviction, InFlight, LeaseN
 IN_FLIGHT = "gpuwarden.io/in-flight"
 EVICTED = "gpuwarden.io/evicted"
 _LISTS = {IN_FLIGHT: (InFlight, list[InFlight]), EVICTED: (Eviction, list[Eviction])}
-# An eviction shows only while its pod is ending, and every renewal sends all of them.
-_EVICTION_KEPT_FOR = timedelta(hours=1)
-_MOST_EVICTIONS = 200
+# A pod on a broken GPU can hang, and by default its eviction hints at a drain for half a day.
+_EVICTION_KEPT_FOR = timedelta(hours=12) + LATEST_ARRIVAL
+_MOST_EVICTIONS = 100  # every renewal sends all of them
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple, assert_never
 
 import msgspec
@@ -149,8 +148,7 @@ class Writer:
     def _evict_as_ours(self, write: EvictPod, holds: Holds) -> Result:
         entry = Eviction(write.pod_uid, self._client.now())
         # The worst that comes of a missing note is a node that waits for a person.
-        with suppress(ApiError):
-            self._lease.announce(entry)
+        self._lease.mention(entry)
         result = self._evict(write, holds)
         if result.outcome not in (Outcome.DONE, Outcome.FAILED):
             self._lease.strike(entry)

@@ -163,11 +163,11 @@ def _loss_is_accepted(node: NodeContext, record: CordonRecord) -> bool:
 
 def _faults_under(node: NodeContext, record: CordonRecord) -> set[str]:
     """Those that the node had under this cordon, but for a loss that a person has accepted."""
-    codes = {
-        record.finding,
-        *(each.code for each in node.fleet.incidents.during(node.name, record)),
-    }
-    if _loss_is_accepted(node, record):
+    incidents = node.fleet.incidents.during(node.name, record)
+    codes = {record.finding, *(each.code for each in incidents)}
+    lost = {uuid for each in incidents if each.code == Code.GPU_MISSING for uuid in each.devices}
+    one_is_back = node.report and any(gpu.uuid in lost for gpu in node.report.gpus)
+    if _loss_is_accepted(node, record) and not one_is_back:
         codes.discard(Code.GPU_MISSING)
     return codes.intersection(FAULTS)
 

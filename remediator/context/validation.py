@@ -13,6 +13,8 @@ from remediator.model.run import Run
 
 MOST_NO_VERDICTS = 3
 _NEW_FOR = timedelta(hours=1)
+# A time that is further ahead of ours came from a wrong clock, and must not void every test.
+_CLOCK_LAG = timedelta(minutes=1)
 
 
 def standing_results(node: NodeContext) -> Run | None:
@@ -41,7 +43,8 @@ def finished_tests(node: NodeContext) -> Run | None:
 def _has_new_gpu_since(node: NodeContext, moment: datetime) -> bool:
     """To a database that was lost every card is new, and may have had a fault that it forgot."""
     placements = node.history.placements if node.history else ()
-    return any(moment < each.since <= node.now for each in placements if not each.is_partition)
+    latest = node.now + _CLOCK_LAG
+    return any(moment < each.since < latest for each in placements if not each.is_partition)
 
 
 def next_test(node: NodeContext) -> str | None:

@@ -19,7 +19,8 @@ Manifest = dict[str, object]
 
 def request_id(run: Run) -> str:
     """The same until the node has answered, so that asking again cannot double the work."""
-    parts = (run.node_uid, run.cordoned_at, run.boot_id, run.stage, run.answered)
+    tests = [run.tests_answered] if run.stage is RunStage.VALIDATE else []
+    parts = (run.node_uid, run.cordoned_at, run.boot_id, run.stage, run.answered, *tests)
     return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:16]
 
 

@@ -59,6 +59,7 @@ class Run(Part, frozen=True, kw_only=True):
     request: Request | None = None  # until it has a result
     order: str | None = None  # the id of a person's order, whose end cancels the request
     answered: int = 0  # requests so far
+    tests_answered: int = 0  # apart, as a test may come between two tries of one reset
     result: str | None = None
     message: str | None = None
 

@@ -50,7 +50,7 @@ class Journal:
         self, attempts: Iterable[Attempt] = (), inherited: Collection[LeaseNote] = ()
     ) -> None:
         self._inherited = [each for each in inherited if isinstance(each, InFlight)]
-        self._evicted_before = {each.pod_uid for each in inherited if isinstance(each, Eviction)}
+        self._evicted_before = [each for each in inherited if isinstance(each, Eviction)]
         self._all: _ById = {}
         self._by_node: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
         self._by_target: defaultdict[tuple[str, str], _ById] = defaultdict(dict)
@@ -98,9 +98,11 @@ class Journal:
         """The tries of one write: to this pod, or with none to the Node."""
         return list(self._by_target.get(((pod or node.object).metadata.uid, action), {}).values())
 
-    def has_evicted(self, node: NodeContext, pod: Pod) -> bool:
-        ours = taking_effect(self.on_target(node, ActionName.EVICT_POD, pod))
-        return bool(ours) or pod.metadata.uid in self._evicted_before
+    def has_evicted(self, node: NodeContext, pod: Pod, at: datetime) -> bool:
+        """A note is made before its eviction is sent, so it says nothing of a much later one."""
+        noted = (each.at for each in self._evicted_before if each.pod_uid == pod.metadata.uid)
+        tries = taking_effect(self.on_target(node, ActionName.EVICT_POD, pod))
+        return bool(tries) or any(abs(at - each) < LATEST_ARRIVAL for each in noted)
 
     def evictions_from(self, workload: str) -> list[Attempt]:
         return taking_effect(self._by_workload.get(workload, {}).values())

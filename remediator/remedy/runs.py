@@ -58,18 +58,13 @@ def asking(
 
 
 def answered(node: NodeContext, run: Run, request: Request, answer: Answer) -> Run:
-    run = replace(
-        run,
-        request=None,
-        answered=run.answered + answer.by_node,
-        since=node.now,
-        result=answer.result,
-        message=answer.message,
-    )
+    run = replace(run, request=None, since=node.now, result=answer.result, message=answer.message)
+    if run.stage is RunStage.VALIDATE:
+        run = replace(run, tests_answered=run.tests_answered + answer.by_node)
+        return _tested(run, request.test or "", answer)
+    run = replace(run, answered=run.answered + answer.by_node)
     if run.stage is RunStage.BUG_REPORT:
         return replace(run, reported=True)
-    if run.stage is RunStage.VALIDATE:
-        return _tested(run, request.test or "", answer)
     if not answer.counts:
         return run
     # A repair that could not run leaves the GPUs as they were.

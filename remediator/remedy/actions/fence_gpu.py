@@ -2,9 +2,11 @@
 
 from remediator.context.diagnosis import NodeDiagnosis
 from remediator.context.fence import dra_devices, rules_on, unfenced_devices
+from remediator.context.node import NodeContext
 from remediator.context.release import is_well
 from remediator.model.catalog import Code
 from remediator.model.finding import Finding
+from remediator.model.objects import DeviceTaintRule
 from remediator.model.step import ActionName, Step
 from remediator.model.taint_rules import API_PATHS, finding_of, manifest
 from remediator.model.view import Kind
@@ -41,6 +43,11 @@ class FenceGpu(Action):
         return Create(step, Kind.TAINT_RULE, name, API_PATHS, body, f"{device.pool}/{device.name}")
 
 
+def _rules_to_delete(node: NodeContext) -> list[DeviceTaintRule]:
+    """Someone's finalizer can keep a rule that we have deleted."""
+    return [rule for rule in rules_on(node) if rule.metadata.deletion_timestamp is None]
+
+
 class UnfenceGpu(Action):
     """Under our cordon the tests decide, and the rule goes just before the cordon does."""
 
@@ -50,7 +57,7 @@ class UnfenceGpu(Action):
     is_cleanup = True
 
     def plan(self, plan: PlanBuilder, findings: list[Finding]) -> None:
-        node, rules = plan.node, rules_on(plan.node)
+        node, rules = plan.node, _rules_to_delete(plan.node)
         if not (rules and is_well(node, plan.outlook.findings) and dra_devices(node)):
             return
         since = node.fleet.incidents.well_since(node.name) or node.now
@@ -58,6 +65,6 @@ class UnfenceGpu(Action):
             plan.add(FindingRef(Code.GPU_FAULT, finding_of(rules[0])))
 
     def write(self, diagnosis: NodeDiagnosis, step: Step) -> Write:
-        rule = rules_on(diagnosis.context)[0].metadata
+        rule = _rules_to_delete(diagnosis.context)[0].metadata
         paths = tuple(f"{path}/{rule.name}" for path in API_PATHS)
         return Delete(step, Kind.TAINT_RULE, rule.name, paths, rule.uid)

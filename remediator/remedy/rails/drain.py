@@ -51,7 +51,7 @@ def _others_evictions(node: NodeContext, record: CordonRecord, journal: Journal)
         if node.seconds_since(at) < window
         and _predates(pod, record)
         and not is_left_by_a_drain(pod)
-        if not journal.has_evicted(node, pod)
+        if not journal.has_evicted(node, pod, at)
     ]
 
 

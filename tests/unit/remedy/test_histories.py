@@ -151,6 +151,13 @@ RARE = {
         policy="roomy",
         mended=True,
     ),
+    "a lost card is back as the loss of another is accepted": history(
+        on("card_fails", state="lost", slot=1),
+        "card_is_removed",
+        on("cards_are_reset", turns=0),
+        on("person_restarts_the_plugin", turns=0),
+        "person_accepts_the_gpus",
+    ),
     "a card that could wait leaves one that had a harmless Xid": history(
         "harmless_xid",
         on("card_fails", slot=1),

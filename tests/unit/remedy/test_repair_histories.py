@@ -1,14 +1,16 @@
 """Whole resets, reboots and tests in the simulation, which fails when a rail is taken out."""
 
 import pytest
+from msgspec.structs import replace
 
 from remediator.context.gpu_users import clients_to_evict
 from remediator.context.requests import Answer
 from remediator.model import gpu_clients
+from remediator.model.orders import PAUSED
 from remediator.model.rail import Block, RailName
 from remediator.remedy import ladder
 from tests.unit.remedy import test_histories
-from tests.unit.remedy.histories.api import Fate
+from tests.unit.remedy.histories.api import SMOOTH, Fate
 from tests.unit.remedy.histories.history import begin, go_on, history, on, steps_of, wait
 from tests.unit.remedy.histories.invariants import Invariant
 from tests.unit.remedy.histories.machine import new_id
@@ -37,6 +39,8 @@ def arrives(wish):
 
 FAILS, LOST, STALLS = fails(), fails("lost"), quirk("stalls")
 UNWATCHED = (wait(5, turns=0), wait(5, turns=0))
+PAUSE = "person_pauses_or_resumes_the_node"
+MENDED_BY_HAND = (wait(5), "cards_are_reset", "person_restarts_the_plugin")
 RUN = "start-pod note-result"
 RESET = f"reset-gpu stop-client {RUN} restore-clients delete-pod"
 REBOOT = f"reboot {RUN} delete-pod"
@@ -146,6 +150,66 @@ def test_a_taint_rule_that_a_late_write_brings_back_does_not_stall_its_node():
     )
 
     assert steps_of(world) == "fence-gpu fence-gpu unfence-gpu unfence-gpu"
+
+
+def test_a_taint_rule_that_a_finalizer_keeps_does_not_stall_its_node():
+    world = begin("fence", "dra")
+
+    def keep_terminating(machine, name, _uid):
+        _, rule = machine.taint_rules[name]
+        world.api.put(replace(rule, metadata=replace(rule.metadata, deletion_timestamp=world.now)))
+
+    world.api.remove_taint_rule = keep_terminating
+    script = ("work_finishes", wait(5), fails("needs-service"), "cards_are_reset", wait(700))
+    go_on(world, *script, quirk("stays-down"), fails("lost", slot=1))
+
+    assert steps_of(world).startswith("fence-gpu unfence-gpu cordon reboot")
+
+
+def test_a_reset_whose_result_was_lost_is_not_done_again_after_a_failed_test():
+    reset_begins = (quirk("hangs"), fails(cure="half-resets"))
+    result_is_lost = (on("person_deletes_the_repair_pods", turns=0), quirk("hangs", turns=0))
+
+    world = idle(*reset_begins, *result_is_lost, *UNWATCHED, wait(700))()
+
+    done = world.judge.reached
+    assert (done["a reset on the node"], done["a reboot on the node"]) == (1, 1)
+
+
+def test_a_pass_is_void_after_a_lost_database_though_our_clock_lags():
+    world = begin("repair")
+    go_on(world, "work_finishes", fails(cure="reboot", turns=14), PAUSE, FAILS, *MENDED_BY_HAND)
+    world.kill_process()
+    world.lose_database()
+    machine = world.machines["gpu-1"]
+    del machine.annotations[PAUSED]
+    world.show(machine)
+
+    world.clock.advance(-0.5)
+    world.run(1)
+
+    assert steps_of(world).endswith(f"{TEST} validate")
+
+
+def test_an_eviction_is_still_known_as_ours_hours_after_the_database_was_lost():
+    world = begin("repair")
+    del world.machines["gpu-1"].pods[1:]
+    hangs = on("pod_will_hang", which=1)
+
+    go_on(world, hangs, fails(turns=2), PAUSE, wait(4000), "database_is_lost", PAUSE)
+
+    assert steps_of(world) == "cordon evict-pod"
+
+
+def test_an_eviction_that_never_arrived_does_not_hide_a_drain_days_later():
+    world = begin()
+    del world.machines["gpu-1"].pods[1:]
+    world.api.next_fates += [SMOOTH, Fate("never", "finds-the-process-dead")]
+    go_on(world, fails(turns=2), on("cards_are_reset", turns=0), *MENDED_BY_HAND, wait(700))
+
+    go_on(world, wait(200_000), fails(slot=1), "person_drains", mended=True)
+
+    assert steps_of(world) == "cordon evict-pod uncordon cordon note-drain"
 
 
 def any_approval(node, _id):
@@ -333,10 +397,13 @@ WITHOUT = {
         Invariant.TESTED,
         idle(
             fails(cure="reboot", turns=14),
-            *("person_pauses_or_resumes_the_node", FAILS, wait(5), "cards_are_reset"),
-            *("person_restarts_the_plugin", "database_is_lost"),
-            mended=True,
+            *(PAUSE, FAILS, *MENDED_BY_HAND, "database_is_lost", PAUSE),
         ),
+    ),
+    "noting our evictions in the Lease": (
+        [("cluster.lease.Lease.mention", nothing)],
+        Invariant.EVIDENCE,
+        repair(*(on("pod_will_hang", which=n) for n in (1, 2)), LOST, "database_is_lost"),
     ),
     "heeding a failed test": (
         [("context.requests._built_in_verdict", a_pass)],

@@ -13,6 +13,8 @@ from tests.unit.remedy.histories.repair_pods import DISRUPTIVE
 _FRESH_SECONDS = 180
 # The remediator may go by a Job or a disruption budget that it read this long ago.
 _LOOKUP_SECONDS = 75
+# The Lease's note of an eviction does not cover one that arrives this much later.
+_LATE_SECONDS = 360
 # These only take back or add a record, and need no evidence.
 _RECORDS = (
     *("take-back", "note-drain", "note-result", "restore-clients", "cancel", "delete-pod"),
@@ -42,6 +44,7 @@ class Judge:
         self._draining = {}  # by machine: the pods that a person has evicted under our cordon
         self._seen_drained = set()
         self._has_forgotten = False
+        self._an_eviction_was_late = False
         self._may_seem_drained = False  # our own evictions may pass for another's
 
     def process_ended(self):
@@ -55,7 +58,6 @@ class Judge:
         self.repairs.database_lost()
         self._has_forgotten = True
         world.job_failures = [(at, False) for at, _ in world.job_failures]
-        self._may_seem_drained |= bool(self._asked_to_leave)
 
     def person_evicts(self, machine, pod):
         self._may_seem_drained = True
@@ -67,6 +69,7 @@ class Judge:
     def eviction_landing(self, sent_at):
         forgotten = self._since(sent_at) > self._world.policy.timing.attempt_window_seconds / 2
         self._may_seem_drained |= forgotten
+        self._an_eviction_was_late |= self._since(sent_at) >= _LATE_SECONDS
 
     def looked_at(self, name, *, recorded):
         world, machine = self._world, self._world.machines[name]
@@ -121,7 +124,8 @@ class Judge:
         held = world.is_paused(machine) and step != "cancel"
         require(not held, Invariant.CONSENT, f"{step} during a pause")
         if step == "note-drain":
-            require(self._may_seem_drained, Invariant.EVIDENCE, "a drain that nobody made")
+            excused = self._may_seem_drained or (self._an_eviction_was_late and self._has_forgotten)
+            require(excused, Invariant.EVIDENCE, "a drain that nobody made")
         if step in _RECORDS:
             return
         require(self._is_fresh(machine), Invariant.EVIDENCE, f"{step} on a stale report")

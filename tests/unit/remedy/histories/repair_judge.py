@@ -152,7 +152,8 @@ class RepairJudge:
         relapse = cards == pod.gpus and not order
         if relapse and (world.now - at).total_seconds() < world.policy.timing.probation_seconds:
             require(False, Invariant.ONCE, "a card was reset again on probation")
-        self._last_reset[machine] = pod.gpus, world.now
+        if not order:  # which proves no fault
+            self._last_reset[machine] = pod.gpus, world.now
 
     def cut_short(self, machine, pod):
         """A reset that another's reboot has ended may be tried again."""
