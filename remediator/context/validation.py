@@ -42,7 +42,8 @@ def finished_tests(node: NodeContext) -> Run | None:
 
 def _has_new_gpu_since(node: NodeContext, moment: datetime) -> bool:
     """To a database that was lost every card is new, and may have had a fault that it forgot."""
-    placements = node.history.placements if node.history else ()
+    # A snapshot is replayed into a database of its own, which has lost nothing.
+    placements = node.history.placements if node.history and node.view.live else ()
     latest = node.now + _CLOCK_LAG
     return any(moment < each.since < latest for each in placements if not each.is_partition)
 

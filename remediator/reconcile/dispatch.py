@@ -156,8 +156,8 @@ def _shows(view: View, entry: _UnderWay) -> bool:
     if isinstance(write, Delete) and step.pod is None:
         # A create that arrives late can bring its name back.
         found = view.listed(write.kind).get(write.key)
-        is_gone = found is None or found.metadata.uid != write.uid
-        return is_gone or found.metadata.deletion_timestamp is not None
+        rule = found.metadata if found else None
+        return rule is None or rule.uid != write.uid or rule.deletion_timestamp is not None
     if step.pod is not None:
         pod = view.pods.get(step.pod)
         return pod is None or pod.metadata.uid != step.pod_uid or pod.terminating

@@ -186,7 +186,7 @@ def test_a_pass_is_void_after_a_lost_database_though_our_clock_lags():
     world.show(machine)
 
     world.clock.advance(-0.5)
-    world.run(1)
+    world.run(2)
 
     assert steps_of(world).endswith(f"{TEST} validate")
 
