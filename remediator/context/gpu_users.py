@@ -111,8 +111,7 @@ def clients_to_evict(node: NodeContext) -> list[Pod]:
 
 def needs_our_taint(node: NodeContext) -> bool:
     """A plugin that is between two pods would be back in time to hold the GPU."""
-    has_client = any(node.stack.serving(NVIDIA, role) for role in (Role.PLUGIN, Role.ALLOCATOR))
-    return bool(clients_to_evict(node)) or not (has_client or node.stack.is_run_by_operator)
+    return bool(clients_to_evict(node)) or not node.stack.is_run_by_operator
 
 
 def clients_leaving(node: NodeContext) -> list[Pod]:

@@ -32,7 +32,7 @@ class Drain(Evict):
                 plan.add_held(wanted.finding, pod, ending)
             else:
                 pods.append(pod)
-        if not (due := _due(plan, wanted, pods)):
+        if not (due := _due(plan, wanted, pods, in_the_way)):
             return
         # One pod that stays holds the repair, and the others would have left for nothing.
         staying = [pod for pod in pods if _stays(_obstacle(plan, wanted, pod))]
@@ -41,11 +41,13 @@ class Drain(Evict):
                 plan.add(wanted.finding, pod)
 
 
-def _due(plan: PlanBuilder, wanted: NextRepair, pods: list[Pod]) -> list[Pod]:
+def _due(
+    plan: PlanBuilder, wanted: NextRepair, pods: list[Pod], in_the_way: list[Pod]
+) -> list[Pod]:
     """Pods with no GPU go last, so that they run for as long as the node does."""
     node = plan.node
     with_gpus = {pod.key for pod in gpu_pods(node) or ()}
-    if not with_gpus:
+    if with_gpus.isdisjoint(pod.key for pod in in_the_way):
         return pods
     working = [pod for pod in pods if pod.key in with_gpus]
     has_end = all(repair.drain_terms(node, wanted, pod) for pod in working)

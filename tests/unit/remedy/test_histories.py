@@ -104,6 +104,10 @@ STEPS = {
         history(FAILS, "person_uncordons", mended=True),
         "cordon evict-pod end-override",
     ),
+    "a second mark, of which the exporter has not told": (
+        history("harmless_xid", wait(700), wait(700), "exporter_changes", "harmless_xid"),
+        "restart-plugin",
+    ),
     "a swap under two plugins": (history("second_plugin_comes_or_goes", SWAP), "cordon evict-pod"),
     "a person's drain": (
         history(FAILS, "person_drains", mended=True),

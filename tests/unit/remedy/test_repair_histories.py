@@ -57,6 +57,10 @@ STEPS = {
         repair(arrives(None), LOST),
         f"cordon evict-pod evict-pod evict-pod {REBOOT} {TEST} {RELEASE}",
     ),
+    "a lost card whose pod hangs, beside a pod with no GPU": (
+        repair(on("pod_will_hang", which=1), arrives(None), LOST, wait(700)),
+        f"cordon evict-pod evict-pod evict-pod {REBOOT} {TEST} {RELEASE}",
+    ),
     "a reboot whose pod starts again on a node that forgets": (
         idle(quirk("starts-pods-again"), quirk("forgets"), fails("lost", turns=3), *UNWATCHED),
         f"cordon {REBOOT} {TEST} {RELEASE}",
@@ -210,6 +214,12 @@ def test_an_eviction_that_never_arrived_does_not_hide_a_drain_days_later():
     go_on(world, wait(200_000), fails(slot=1), "person_drains", mended=True)
 
     assert steps_of(world) == "cordon evict-pod uncordon cordon note-drain"
+
+
+def test_a_plugin_that_is_between_two_pods_is_kept_away_beside_a_second_plugin():
+    world = idle("second_plugin_comes_or_goes", fails(turns=3), wait(700, turns=0))()
+
+    assert world.judge.reached["a reset on the node"] == 1
 
 
 def any_approval(node, _id):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from exporter.report.device_ids import NVIDIA, inventory_doubt, whole_device
+from exporter.report.device_ids import NVIDIA, inventory_doubt, resource_vendor, whole_device
 from exporter.report.schema import FAILED, HEALTHY, Gpu, Report
 from remediator.context import advice
 from remediator.context.errors.matches import log_of
@@ -16,6 +16,7 @@ from remediator.model.catalog import Code
 from remediator.model.finding import Finding
 from remediator.model.maintenance import maintenance
 from remediator.model.objects import Pod
+from remediator.model.resources import amount
 from remediator.model.text import count, excerpt
 
 _MARKED_UNHEALTHY = re.compile(
@@ -119,6 +120,16 @@ def _is_named(gpu: Gpu, marks: list[str]) -> bool:
     return any(gpu.uuid and gpu.uuid in line and xids_in(line) for line in marks)
 
 
+def _predates_the_mark(node: NodeContext, report: Report) -> bool:
+    """It may then show an earlier, harmless Xid, and not yet the one that the plugin saw."""
+    return any(
+        sum(device.replicas or 1 for device in resource.devices)
+        > amount(node.status.allocatable.get(resource.name, 0))
+        for resource in report.resources
+        if resource_vendor(resource.name) == NVIDIA
+    )
+
+
 def _doubt(node: NodeContext, gpus: list[Gpu], xids: set[int]) -> str | None:
     report = node.report
     if worse := sorted(xids - HARMLESS_XIDS):
@@ -127,6 +138,8 @@ def _doubt(node: NodeContext, gpus: list[Gpu], xids: set[int]) -> str | None:
         return (
             "there is no recent exporter report to say which GPU that is, or whether it is healthy"
         )
+    if _predates_the_mark(node, report):
+        return "the exporter has not reported since the plugin marked it"
     if not report.is_ok("kmsg"):
         return "the exporter cannot read the kernel log"
     for gpu in gpus:

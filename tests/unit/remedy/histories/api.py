@@ -176,6 +176,9 @@ class ApiServer(Client):
         world.judge.eviction_landing(sent_at)
         world.end_pod(machine, pod, evicted=True, by_us=sent_at == world.now)
         world.show(machine)
+        if pod.rejected_for:  # it has ended, so it gets no grace period
+            machine.gpuless_pods.remove(pod)
+            world.show(machine)
         if world.dice.random() < self.quick_exit_rate:
             machine.tick(world.now)
             world.show(machine)

@@ -36,6 +36,7 @@ class Judge:
         self._cordons = {}  # by machine: its epoch and its boot at our last cordon
         self._broken_at = {}  # by machine: when the remediator last saw it so under our cordon
         self._cards_when_broken = {}
+        self._most_cards = {}  # by machine, that the database has had on record
         self._restarts = {}
         self._wanted_a_cordon = set()  # when the remediator last looked
         self._recorded = {}  # by machine: what the remediator last saw and could record
@@ -55,6 +56,7 @@ class Judge:
         self.reached["a database lost with a write in flight"] += world.api.has_late_writes
         for memory in (self._broken_at, self._restarts, self._recorded, self._mig_changed):
             memory.clear()
+        self._most_cards.clear()
         self.repairs.database_lost()
         self._has_forgotten = True
         world.job_failures = [(at, False) for at, _ in world.job_failures]
@@ -95,6 +97,7 @@ class Judge:
             self.repairs.seen_broken(machine)
             self._cards_when_broken[machine] = len(machine.cards)
         if seen.sight != "no-driver":
+            self._most_cards[machine] = max(len(seen.instances), self._most_cards.get(machine, 0))
             before, self._recorded[machine] = self._recorded.get(machine, seen), seen
             same_cards = before.instances.keys() == seen.instances.keys()
             if same_cards and before.instances != seen.instances:
@@ -236,8 +239,8 @@ class Judge:
     def _end_override(self, machine):
         seen = machine.seen
         require(seen.sight == "full", Invariant.EVIDENCE, "an override ended on no proof")
-        # With the database it may have lost the knowledge that there was another card.
-        faulty = seen.broken or (seen.short and not self._has_forgotten) or seen.stale_plugin
+        knows_of_more = self._most_cards.get(machine, 0) > len(seen.instances)
+        faulty = seen.broken or (seen.short and knows_of_more) or seen.stale_plugin
         require(not faulty, Invariant.CONSENT, "an override ended before its fault did")
 
     def _restart_plugin(self, machine, _pod):

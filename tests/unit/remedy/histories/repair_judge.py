@@ -76,7 +76,8 @@ class RepairJudge:
         if not (machine.cordoned_by == "us" and self.needs_repair(machine)):
             return False
         if not _wants_a_gpu(pod):
-            return policy.repairs.reboot in ("ask", "auto") and not machine.pods
+            are_last = all(map(self._is_killed, machine.pods))
+            return policy.repairs.reboot in ("ask", "auto") and are_last
         deadlines = [rule.drain_seconds for rule in policy.rules if rule.drain_seconds is not None]
         return bool(deadlines) and (self._world.now - since).total_seconds() >= deadlines[0]
 
