@@ -84,7 +84,7 @@ class Writer:
                 return self._patch_within_budget(write, holds)
             case PatchNode():
                 return self._patch(write)
-            case EvictPod() if write.step.action == ActionName.EVICT_POD and not write.finished:
+            case EvictPod() if write.step.action == ActionName.EVICT_POD:
                 return self._evict_as_ours(write, holds)
             case EvictPod():
                 return self._evict(write, holds)
@@ -150,7 +150,9 @@ class Writer:
         # The worst that comes of a missing note is a node that waits for a person.
         self._lease.mention(entry)
         result = self._evict(write, holds)
-        if result.outcome not in (Outcome.DONE, Outcome.FAILED):
+        # A pod that has ended goes at once, and leaves nothing to explain.
+        lingers = result.outcome is Outcome.DONE and not write.finished
+        if not (lingers or result.outcome is Outcome.FAILED):
             self._lease.strike(entry)
         return result
 

@@ -64,11 +64,12 @@ def release_block(
 
 
 def _has_been_worked_on(node: NodeContext) -> bool:
-    """A test that was cancelled leaves nothing to prove."""
+    """A cancelled test leaves nothing to prove, but a reset with no result may have begun."""
     run = node.current_run
-    return bool(
-        run and (run.tried or run.has_failed or run.unwell or (run.tested_at and run.order is None))
-    )
+    if run is None:
+        return False
+    was_tested = run.tested_at and run.order is None
+    return run.stage is RunStage.RESET or any((run.tried, run.has_failed, run.unwell, was_tested))
 
 
 def _coming_back(node: NodeContext) -> Block | None:

@@ -19,7 +19,7 @@ Manifest = dict[str, object]
 
 def request_id(run: Run) -> str:
     """The same until the node has answered, so that asking again cannot double the work."""
-    tests = [run.tests_answered] if run.stage is RunStage.VALIDATE else []
+    tests = [run.tests_ended] if run.stage is RunStage.VALIDATE else []
     parts = (run.node_uid, run.cordoned_at, run.boot_id, run.stage, run.answered, *tests)
     return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:16]
 

@@ -59,12 +59,13 @@ class Run(Part, frozen=True, kw_only=True):
     request: Request | None = None  # until it has a result
     order: str | None = None  # the id of a person's order, whose end cancels the request
     answered: int = 0  # requests so far
-    tests_answered: int = 0  # apart, as a test may come between two tries of one reset
+    tests_ended: int = 0  # apart, as a test may come between two tries of one reset
     result: str | None = None
     message: str | None = None
 
     tried: tuple[RunStage, ...] = ()
     earlier: tuple[RunStage, ...] = ()  # tried before a probation that the card failed
+    interrupted: "Run | None" = None  # the probation during which a person's order came
     reported: bool = False  # the bug report has had its turn
     unwell: tuple[str, ...] = ()  # the GPUs that failed a test or a reset
     has_failed: bool = False  # `unwell` was set before, so only a pass can release the node

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from exporter.report.schema import Gpu
 from remediator.context.gpu_users import (
     gpu_pods,
@@ -20,7 +22,7 @@ from remediator.model.objects import Pod
 from remediator.model.orders import approved, repair_id
 from remediator.model.policy import ENABLED
 from remediator.model.remedies import needs_repair, strongest_first
-from remediator.model.run import RunStage
+from remediator.model.run import Run, RunStage
 from remediator.model.traits import MODES, Mode
 from remediator.remedy.rail import FindingRef, NextRepair
 from remediator.remedy.rails.policy import effective_policy, policy_block, ref_of, repair_mode
@@ -126,18 +128,26 @@ def _repair(
 
 def tried_before(node: NodeContext, code: str, gpus: tuple[str, ...]) -> tuple[RunStage, ...]:
     """Under this cordon, or for the same cards within their probation."""
-    run, record = node.run, node.cordon
+    run = node.current_run
     if run is None:
+        return _tried_lately(node, last_repair(node.run), code, gpus)
+    return run.earlier + run.tried + _tried_lately(node, run.interrupted, code, gpus)
+
+
+def last_repair(run: Run | None) -> Run | None:
+    """The last run for a fault. An order proves none."""
+    return run and (replace(run, interrupted=None) if run.fault else run.interrupted)
+
+
+def _tried_lately(
+    node: NodeContext, run: Run | None, code: str, gpus: tuple[str, ...]
+) -> tuple[RunStage, ...]:
+    failed_at, timing = (node.cordon and node.cordon.since) or node.now, node.policy.timing
+    if run is None or (failed_at - run.since).total_seconds() >= timing.probation_seconds:
         return ()
-    if run is not node.current_run:
-        failed_at = (record and record.since) or node.now
-        if (failed_at - run.since).total_seconds() >= node.policy.timing.probation_seconds:
-            return ()
-        # A card that has left the bus may have no UUID. An order proves no earlier fault.
-        lost_again = code == run.fault == Code.GPU_MISSING and not (gpus and run.gpus)
-        if run.fault is None or not (lost_again or set(gpus) & set(run.gpus)):
-            return ()
-    return run.earlier + run.tried
+    # A card that has left the bus may have no UUID.
+    lost_again = code == run.fault == Code.GPU_MISSING and not (gpus and run.gpus)
+    return run.earlier + run.tried if lost_again or set(gpus) & set(run.gpus) else ()
 
 
 def pods_in_the_way(node: NodeContext, repair: NextRepair) -> list[Pod] | None:

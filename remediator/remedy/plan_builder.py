@@ -124,8 +124,10 @@ class PlanBuilder:
         step = self._step(finding, pod, None, failing.reason if failing else None)
         # An uncordon frees a place in the budget only if it is next, and likely to work.
         is_next = not failing and all(each.blocked_by for each in self._steps)
+        # Nor does a step take a place while it waits behind a write that keeps failing.
+        is_stuck = any(each.blocked_reason and not each.blocked_by for each in self._steps)
         self._steps.append(step)
-        if is_next or action.name != ActionName.UNCORDON:
+        if is_next or not (is_stuck or action.name == ActionName.UNCORDON):
             self.state.budget.reserve(step)
         if step.workload:
             self.state.evicting[step.workload] += 1

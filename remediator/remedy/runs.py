@@ -10,7 +10,7 @@ from remediator.model.catalog import Code
 from remediator.model.incident_history import joined
 from remediator.model.repair_pods import request_id
 from remediator.model.run import Request, Run, RunStage, new_run
-from remediator.remedy.ladder import tried_before
+from remediator.remedy.ladder import last_repair, tried_before
 from remediator.remedy.rail import FindingRef
 from remediator.remedy.rails.policy import reasons_of
 
@@ -25,6 +25,7 @@ def entered(node: NodeContext, finding: FindingRef, stage: RunStage, gpus: tuple
             cordoned_at=record.since if record else None,
             earlier=earlier,
             gpus=node.run.gpus if earlier and node.run else (),
+            interrupted=last_repair(node.run) if finding.code == Code.REPAIR_REQUESTED else None,
         )
     if standing_results(node) is None:
         run = _without_results(run)
@@ -60,7 +61,8 @@ def asking(
 def answered(node: NodeContext, run: Run, request: Request, answer: Answer) -> Run:
     run = replace(run, request=None, since=node.now, result=answer.result, message=answer.message)
     if run.stage is RunStage.VALIDATE:
-        run = replace(run, tests_answered=run.tests_answered + answer.by_node)
+        # Always under a new id, or the node would answer with a pass from before a new fault.
+        run = replace(run, tests_ended=run.tests_ended + 1)
         return _tested(run, request.test or "", answer)
     run = replace(run, answered=run.answered + answer.by_node)
     if run.stage is RunStage.BUG_REPORT:

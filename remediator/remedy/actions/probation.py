@@ -10,6 +10,7 @@ from remediator.model.remedies import cordon_reasons
 from remediator.model.run import ANNOTATION, RunStage
 from remediator.model.step import Step
 from remediator.remedy.action import Action, PatchNode, Wording, Write
+from remediator.remedy.ladder import last_repair
 from remediator.remedy.plan_builder import PlanBuilder
 from remediator.remedy.rail import FindingRef
 from remediator.remedy.rails import attempts
@@ -33,7 +34,7 @@ class BeginProbation(Action):
         if node.run is None:
             raise ValueError("the node has no run")
         run = replace(node.run, stage=RunStage.PROBATION, since=node.now, result=None, message=None)
-        changes = {ANNOTATION: run.encode()}
+        changes = {ANNOTATION: (last_repair(run) or run).encode()}
         return PatchNode(step, node_patches.annotate(node.object, changes))
 
 

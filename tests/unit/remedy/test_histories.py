@@ -411,10 +411,16 @@ def test_an_invariant_breaks_without(rail, monkeypatch):
     assert broken_by(monkeypatch, story, change, *gate) is invariant
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [20684, 20807],
-    ids=["a test after an accepted loss", "no room is made by a node that has yet to settle"],
-)
-def test_histories_that_once_released_a_node_early(seed):
-    assert live_through(seed).judge.steps["cordon"]
+# These take more mishaps than a script could show clearly.
+RARE_SEEDS = {
+    "a test after an accepted loss": 20684,
+    "no room is made by a node that has yet to settle": 20807,
+    "a rejected pod's eviction arrives after the database was lost": 46368,
+    "a pass whose pod was deleted is not asked for again": 96801,
+    "a repair behind a failing cordon takes no place in the budget": 99805,
+}
+
+
+@pytest.mark.parametrize("name", RARE_SEEDS)
+def test_the_invariants_hold_in_the_history_where(name):
+    assert live_through(RARE_SEEDS[name]).judge.steps["cordon"]

@@ -77,6 +77,10 @@ STEPS = {
         idle(FAILS, wait(4000), FAILS),
         f"cordon {RESET} {TEST} {RELEASE} cordon {REBOOT} {TEST} {RELEASE}",
     ),
+    "a relapse after an ordered test": (
+        idle(FAILS, wait(4000), on("person_orders_a_repair", stage="validate"), FAILS),
+        f"cordon {RESET} {TEST} {RELEASE} cordon {TEST} {RELEASE} cordon {REBOOT} {TEST} {RELEASE}",
+    ),
     "a week without one": (
         idle(FAILS, wait(700_000)),
         f"cordon {RESET} {TEST} {RELEASE} end-probation",
@@ -220,6 +224,15 @@ def test_a_plugin_that_is_between_two_pods_is_kept_away_beside_a_second_plugin()
     world = idle("second_plugin_comes_or_goes", fails(turns=3), wait(700, turns=0))()
 
     assert world.judge.reached["a reset on the node"] == 1
+
+
+def test_a_card_is_tested_after_an_ordered_reset_whose_result_was_lost():
+    reset_begins = (quirk("hangs"), "person_orders_a_repair")
+    given_up = ("person_deletes_the_repair_pods", "person_cancels_the_order")
+
+    world = idle(*reset_begins, *given_up, quirk("hangs", turns=0), *UNWATCHED)()
+
+    assert steps_of(world).endswith(f"{TEST} {RELEASE}")
 
 
 def any_approval(node, _id):
