@@ -33,8 +33,10 @@ class BeginProbation(Action):
         node = diagnosis.context
         if node.run is None:
             raise ValueError("the node has no run")
-        run = replace(node.run, stage=RunStage.PROBATION, since=node.now, result=None, message=None)
-        changes = {ANNOTATION: (last_repair(run) or run).encode()}
+        run = last_repair(node.run) or node.run
+        if run.stage is not RunStage.PROBATION:  # else it goes on from before a person's order
+            run = replace(run, stage=RunStage.PROBATION, since=node.now, result=None, message=None)
+        changes = {ANNOTATION: run.encode()}
         return PatchNode(step, node_patches.annotate(node.object, changes))
 
 

@@ -416,6 +416,7 @@ RARE_SEEDS = {
     "a test after an accepted loss": 20684,
     "no room is made by a node that has yet to settle": 20807,
     "a rejected pod's eviction arrives after the database was lost": 46368,
+    "an order comes before the probation has begun": 12395,
     "a pass whose pod was deleted is not asked for again": 96801,
     "a repair behind a failing cordon takes no place in the budget": 99805,
 }
