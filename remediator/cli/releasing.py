@@ -16,7 +16,6 @@ from remediator.model.incident_history import is_fault
 from remediator.model.objects import Node
 from remediator.model.rail import RailName
 from remediator.model.remedies import cordon_reasons
-from remediator.model.repair_pods import has_begun
 from remediator.model.text import count
 from remediator.remedy.actions.cordon import dated_now
 from remediator.remedy.rails.node import unproven_report
@@ -167,8 +166,8 @@ def _restore_clients(node: Node) -> node_patches.NodePatch | None:
 def _cancel_request(client: Client, diagnosis: NodeDiagnosis) -> Iterator[str]:
     """With no remediator to stop it, its pod could yet begin, and under new workloads."""
     node, run = diagnosis.context, diagnosis.context.run
-    pod = requests.pod_of(node, run, run.request) if run and run.request else None
-    if run is None or pod is None or has_begun(pod) or pod.terminating:
+    pod = requests.pod_to_cancel(node, run, run.request) if run and run.request else None
+    if run is None or pod is None:
         return
     path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}"
     try:

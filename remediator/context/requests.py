@@ -42,6 +42,12 @@ def pod_of(node: NodeContext, run: Run, request: Request) -> Pod | None:
     return pod if pod and pod.spec.node_name == node.name else None
 
 
+def pod_to_cancel(node: NodeContext, run: Run, request: Request) -> Pod | None:
+    """The request's pod, while deleting it would still keep it from beginning."""
+    pod = pod_of(node, run, request)
+    return pod if pod and not (has_begun(pod) or pod.terminating) else None
+
+
 def progress(
     node: NodeContext, run: Run, request: Request, findings: list[Finding]
 ) -> Answer | Block:

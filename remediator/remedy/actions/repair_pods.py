@@ -9,7 +9,7 @@ from remediator.model.maintenance import maintenance
 from remediator.model.orders import everything_paused, node_pause
 from remediator.model.policy import ENABLED, QUICK_TEST
 from remediator.model.rail import Block, RailName
-from remediator.model.repair_pods import has_begun, is_repair_pod, manifest, pod_name, user_test
+from remediator.model.repair_pods import is_repair_pod, manifest, pod_name, user_test
 from remediator.model.run import Request, Run, RunStage
 from remediator.model.step import ActionName, Step
 from remediator.model.text import some_of
@@ -136,8 +136,8 @@ class Cancel(DeletePod):
         node, run = plan.node, plan.node.run
         if run is None or run.request is None:
             return
-        pod = requests.pod_of(node, run, run.request)
-        if pod and not (has_begun(pod) or pod.terminating) and _must_stop(plan, run, run.request):
+        pod = requests.pod_to_cancel(node, run, run.request)
+        if pod and _must_stop(plan, run, run.request):
             plan.add_despite_pause(FindingRef(run.finding, run.finding_id), pod)
 
 
